@@ -39,7 +39,10 @@ _CLOSING_PUNCTUATION = regex.compile(r"(?r)[.,;:!?)\]”»\p{Emoji_Presentation}
 
 
 def complete_phrase(
-    scorer: Scorer, request: CompleteRequest, error_model: ErrorModel | None = None
+    scorer: Scorer,
+    request: CompleteRequest,
+    error_model: ErrorModel | None = None,
+    dictionary: object = None,
 ) -> Completions:
     """Return the `request.top_k` most probable completions of `request.prefix`."""
     index = get_word_index(scorer, "complete")

@@ -67,10 +67,26 @@ def correct_spelling(
     return CorrectedTexts([corrector.correct_text(text, "texts") for text in request.texts])
 
 
+def prepare_spelling(
+    scorer: Scorer, error_model: ErrorModel | None = None, dictionary: object = None
+) -> None:
+    """Build the index and load the kernels of correction, if `scorer`'s model supports it."""
+    if scorer.tokenizer.has_word_units and scorer.model.smoothed:
+        corrector = Corrector(scorer, CorrectRequest(text=""), error_model, dictionary)
+        corrector.correct_text("a ab, aa", "text")
+
+
 class Corrector:
     """A spelling corrector with the options of one request."""
 
-    def __init__(self, scorer: Scorer, request: CorrectRequest, error_model: ErrorModel) -> None:
+    def __init__(
+        self,
+        scorer: Scorer,
+        request: CorrectRequest,
+        error_model: ErrorModel | None = None,
+        dictionary: object = None,
+    ) -> None:
+        error_model = error_model or load_default_error_model()
         self._model, self._min_posterior = scorer.model, request.min_posterior
         self._index = get_word_index(scorer, "correct")
         self._builder = get_slot_builder(self._index, scorer.tokenizer, error_model)

@@ -51,6 +51,7 @@ def train_errors(
     output: StrPath,
     *,
     model: BaseModel | None = None,
+    dictionaries: Iterable[StrPath] | None = None,
     **options: Any,
 ) -> ErrorModel:
     """Fit an error model to the files `pairs`, write it to `output` and return it.
