@@ -1,4 +1,4 @@
-"""Fixtures that run a real Redis and a real `ngramd serve`, on free loopback ports."""
+"""Fixtures that run a real Redis, nginx and `ngramd serve`, on free loopback ports."""
 
 import http.client
 import json
@@ -78,7 +78,56 @@ class HttpResponse(NamedTuple):
         return json.loads(self.body)
 
 
-class Server:
+class HttpEndpoint:
+    """A client of the HTTP server on `port`."""
+
+    port: int
+
+    def connect(self):
+        return http.client.HTTPConnection(HOST, self.port, timeout=TIMEOUT_S)
+
+    def request(self, method, path, body=None, headers=None):
+        with closing(self.connect()) as connection:
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            return HttpResponse(response.status, response.headers, response.read())
+
+    def send_bytes(self, data):
+        """Send `data` on a new connection, and return the response."""
+        with socket.create_connection((HOST, self.port), TIMEOUT_S) as client:
+            client.sendall(data)
+            response = http.client.HTTPResponse(client)
+            response.begin()
+            return HttpResponse(response.status, response.headers, response.read())
+
+    def post(self, path, **fields):
+        return self.request("POST", path, json.dumps(fields).encode())
+
+
+class NginxServer(HttpEndpoint):
+    """An nginx in one process, with `http_options` in its http block and `location` as its site."""
+
+    def __init__(self, program, directory, location, http_options):
+        self.port = find_free_port()
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        temporary_paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+        site = f"server {{ listen {HOST}:{self.port}; {location} }}"
+        (directory / "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {}\n"
+            f"http {{ access_log off; {temporary_paths} {http_options} {site} }}"
+        )
+        self._process = subprocess.Popen(
+            [program, "-p", directory, "-c", "nginx.conf", "-e", "stderr"]
+        )
+        wait_until(lambda: self._process.poll() is not None or is_listening(self.port))
+        assert self._process.poll() is None, "nginx did not start"
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+class Server(HttpEndpoint):
     """`ngramd serve ARGUMENTS`, with one worker by default. `settings` become variables."""
 
     def __init__(self, log_path, *arguments, **settings):
@@ -117,39 +166,39 @@ class Server:
         lines = map(json.loads, self.log.split("\n")[:-1])
         return [line for line in lines if line["message"].startswith(prefix)]
 
-    def connect(self):
-        return http.client.HTTPConnection(HOST, self.port, timeout=TIMEOUT_S)
-
-    def request(self, method, path, body=None, headers=None):
-        with closing(self.connect()) as connection:
-            connection.request(method, path, body, headers or {})
-            response = connection.getresponse()
-            return HttpResponse(response.status, response.headers, response.read())
-
-    def send_bytes(self, data):
-        """Send `data` on a new connection, and return the response."""
-        with socket.create_connection((HOST, self.port), TIMEOUT_S) as client:
-            client.sendall(data)
-            response = http.client.HTTPResponse(client)
-            response.begin()
-            return HttpResponse(response.status, response.headers, response.read())
-
-    def post(self, path, **fields):
-        return self.request("POST", path, json.dumps(fields).encode())
-
     def close(self):
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)  # the master and its workers
         self.process.wait()
 
 
+def find_program(name):
+    """Return the path of the program `name`. Without one, skip the test, or fail it in CI."""
+    program = shutil.which(name)
+    if program is None:
+        skip_or_fail = pytest.fail if os.environ.get("CI") else pytest.skip
+        skip_or_fail(f"{name} is not on PATH; `make test` installs it")
+    return program
+
+
+@pytest.fixture
+def start_nginx(tmp_path_factory):
+    """Return a function that starts an NginxServer."""
+    program = find_program("nginx")
+    with ExitStack() as servers:
+
+        def start_process(location, http_options=""):
+            server = NginxServer(program, tmp_path_factory.mktemp("nginx"), location, http_options)
+            servers.callback(server.kill)
+            return server
+
+        yield start_process
+
+
 @pytest.fixture
 def start_redis(tmp_path_factory):
     """Return a function that starts a RedisServer with `options` added to its config file."""
-    program = shutil.which("redis-server")
-    if program is None:
-        skip_or_fail = pytest.fail if os.environ.get("CI") else pytest.skip
-        skip_or_fail("redis-server is not on PATH; `make test` installs it")
+    program = find_program("redis-server")
     with ExitStack() as servers:
 
         def start_process(options="", port=None):

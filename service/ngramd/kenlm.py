@@ -37,6 +37,7 @@ from ngramd.vocabulary.vocabulary import BOS, EOS, UNK
 Text: TypeAlias = str | bytes
 
 WORD_CACHE_SIZE = 1 << 16  # a decoder looks up the same words many times
+MAX_CACHED_WORD_LENGTH = 64  # which bounds the cache at about 25 MB
 _VERTICAL_TAB, _FORM_FEED = b"\v\f"
 _ONE_TOKEN_OFFSETS = np.arange(2)
 
@@ -94,7 +95,9 @@ class _WordIdCache(dict[Text, int]):
     def __missing__(self, word: Text) -> int:
         if len(self) >= WORD_CACHE_SIZE:
             self.clear()
-        word_id = self[word] = self._find_id(_to_utf8(word))
+        word_id = self._find_id(_to_utf8(word))
+        if len(word) <= MAX_CACHED_WORD_LENGTH:
+            self[word] = word_id
         return word_id
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from flask import Flask, Response
 from flask_cors import CORS
 
-from ngramd.api.auth import PENDING_HTTP_ERROR, make_key_check, make_origin_check
+from ngramd.api.auth import PENDING_HTTP_ERROR, make_key_check, make_keyless_check
 from ngramd.api.errors import build_problem_response
 from ngramd.api.lean import LeanFlask, get_current_request
 from ngramd.api.openapi import build_openapi_yaml
@@ -46,7 +46,7 @@ def create_app(
     if api_keys:
         check_access = make_key_check(api_keys, allows_preflight=bool(cors_origins))
     elif not no_auth:
-        check_access = make_origin_check(trusted_hosts, cors_origins)
+        check_access = make_keyless_check(trusted_hosts, cors_origins)
 
     @app.before_request
     def admit_request() -> None:

@@ -12,7 +12,10 @@ from flask import Flask, Request
 from flask.sessions import NullSession, SecureCookieSessionInterface
 from werkzeug.routing import MapAdapter
 
+from ngramd.common.caching import memoize
+
 ROUTE_CACHE_SIZE = 64
+ROUTE_CACHE_BYTES = 2**17
 
 # Returns the object behind the `flask.request` proxy, whose attribute lookups are slow. Flask
 # documents this method despite its underscore.
@@ -60,7 +63,7 @@ class LeanFlask(Flask):
 
     def __init__(self, import_name: str) -> None:
         super().__init__(import_name, static_folder=None)
-        self._get_url_adapter = lru_cache(ROUTE_CACHE_SIZE)(self._build_url_adapter)
+        self._get_url_adapter = memoize(ROUTE_CACHE_BYTES)(self._build_url_adapter)
         vars(self)["ensure_sync"] = lru_cache(ROUTE_CACHE_SIZE)(self.ensure_sync)
 
     def do_teardown_request(self, *args: Any, **kwargs: Any) -> None:

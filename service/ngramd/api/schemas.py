@@ -1,5 +1,6 @@
 """The marshmallow schemas that the views load, generated from the request structs."""
 
+import re
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -18,6 +19,7 @@ from ngramd.schema.validation import (
 )
 
 MAX_ERROR_COUNT = 20  # in one response
+LEADING_INDEX = re.compile(r"""\A\[(\d+|'.*'|".*")\]""")  # of a list, or the key of a mapping
 
 
 class StructField(fields.Field[Any]):
@@ -90,9 +92,12 @@ def parse_query_value(field: fields.Field[Any] | None, values: list[str]) -> obj
 
 
 def _format_violation(violation: Violation) -> str:
-    """Return a sentence such as "Item 2.text: Must be a string, got 3." for `violation`."""
+    """Return `violation` as a sentence after its path, such as "Item 2.text" or "arcs[0].text"."""
     path, reason = violation
     sentence = f"{reason[0].upper()}{reason[1:]}."
     if not path:
         return sentence
-    return f"Item {path.removeprefix('[').replace(']', '', 1)}: {sentence}"
+    if path.startswith("."):
+        return f"{path[1:]}: {sentence}"
+    item = LEADING_INDEX.sub(r"\1", path)
+    return f"Item {item}: {sentence}"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from threading import Event, Lock, Thread
 from typing import TypeVar
 
-from ngramd.cache.redis_topology import SlotMap, Topology
+from ngramd.cache.redis_topology import MissingAclRulesError, SlotMap, Topology
 
 ResultT = TypeVar("ResultT")
 
@@ -106,6 +106,8 @@ def describe_error(error: Exception) -> str:
 
     The message of `error` itself is omitted, because it may quote a password.
     """
+    if isinstance(error, MissingAclRulesError):
+        return str(error)
     cause = error.__context__
     while cause and not isinstance(cause, OSError):
         cause = cause.__context__

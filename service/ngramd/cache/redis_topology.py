@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from redis import Connection, ConnectionPool, RedisError, ResponseError, Sentinel, SSLConnection
+from redis import Connection, RedisError, ResponseError, Sentinel, SSLConnection
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
@@ -33,10 +33,18 @@ CONNECT_TIMEOUT_S = 1.0
 LAST_SLOT = REDIS_CLUSTER_HASH_SLOTS - 1
 SENTINEL_PORT, REDIS_PORT = 26379, 6379
 PROBE_KEY = f"{KEY_PREFIX}:probe".encode()
+# A URL that other programs share may have these. Each node has one connection and no pool, and
+# a health check would send PING, which the ACL may not allow.
+UNUSED_URL_OPTIONS = ("max_connections", "timeout", "health_check_interval")
+ACL_RULES = "~ngramd:* +set +getrange"
 MULTI_HOST_URL = re.compile(
     r"(?P<scheme>rediss?)\+(?:sentinel|(?P<cluster>cluster))://(?P<login>[^/?]*@)?(?P<hosts>[^/?]+)"
     r"(?(cluster)|/(?P<service>[^/?]+))(?P<rest>.*)"
 )
+
+
+class MissingAclRulesError(Exception):
+    """An error for a command that the ACL denies. Its message quotes nothing from the URL."""
 
 
 class Node:
@@ -126,7 +134,7 @@ class Topology:
                 "protocol": 2,  # under RESP3 the server may ask the client to relax its timeouts
                 "decode_responses": False,  # values are binary, whatever a shared URL says
             }
-            ConnectionPool(**self._options).make_connection()
+            self._create_node()
         except (ValueError, TypeError, KeyError, RedisError):
             # The original message may quote a password.
             raise InputError(
@@ -162,17 +170,27 @@ class Topology:
             self._seeds = [(seed["host"], seed.get("port", default_port)) for seed in parsed_urls]
             if self._options.get("db") and not self._service_name:
                 raise ValueError("a cluster has one database")
+        for name in UNUSED_URL_OPTIONS:
+            self._options.pop(name, None)
+        self._client_name = self._options.pop("client_name", None)
         self._sentinel_credentials = {
             name: self._options.pop(f"sentinel_{name}", None) for name in ("username", "password")
         }
 
-    def _open_node(self, address: Iterable[Any] = ()) -> Node:
+    def _create_node(self, address: Iterable[Any] = ()) -> Node:
         options = self._options | dict(zip(("host", "port"), address, strict=False))
         return Node(options.pop("connection_class", Connection)(**options))
 
     def _open_checked_node(self, address: Iterable[Any] = ()) -> Node:
-        node = self._open_node(address)
-        node.check_commands()
+        node = self._create_node(address)
+        try:
+            node.check_commands()
+        except NoPermissionError:
+            rules = f"{ACL_RULES} +select" if self._options.get("db") else ACL_RULES
+            raise MissingAclRulesError(f"the Redis user needs the ACL rules {rules}") from None
+        if self._client_name:
+            with suppress(NoPermissionError):  # the cache works without a name
+                node.execute_command("CLIENT", "SETNAME", self._client_name)
         return node
 
     def _discover_sentinel_master(self) -> NodeAddress:
@@ -192,7 +210,7 @@ class Topology:
         last_error: RedisError = ClusterDownError("some slots have no master")
         for seed in self._seeds:
             try:
-                ranges = self._open_node(seed).execute_command("CLUSTER", "SLOTS")
+                ranges = self._create_node(seed).execute_command("CLUSTER", "SLOTS")
             except RedisError as error:
                 last_error = error
                 continue

@@ -1,19 +1,17 @@
 """The interface of a key-value store, its in-process implementation, and the value encoding."""
 
 from collections.abc import Iterable
-from threading import Lock
 from typing import Protocol
 
 import msgspec
 import numpy as np
-from cachetools import LRUCache
 from xxhash import xxh3_64_digest
 
 from ngramd.common.arrays import Array
+from ngramd.common.caching import BoundedCache
 
 # Increment the number when a value's layout or meaning changes: releases may share one Redis.
 KEY_PREFIX = "ngramd:2"
-ENTRY_OVERHEAD_BYTES = 400  # the key, and the LRU cache's own data structures
 CHECKSUM_BYTES = 8
 
 _decoder = msgspec.msgpack.Decoder(list[tuple[str, list[int], bytearray]])
@@ -33,30 +31,13 @@ class Store(Protocol):
     def set(self, key: bytes, value: bytes) -> None: ...
 
 
-class MemoryStore:
+class MemoryStore(BoundedCache[bytes, bytes]):
     """An LRU cache of up to `max_bytes` in this process. Values are immutable, so none expires."""
 
     is_available = True
 
-    def __init__(self, max_bytes: int) -> None:
-        self._values: LRUCache[bytes, bytes] = LRUCache(max_bytes, getsizeof=get_entry_size)
-        self._lock = Lock()
-
     def connect(self) -> None:
         pass
-
-    def get(self, key: bytes) -> bytes | None:
-        with self._lock:
-            return self._values.get(key)
-
-    def set(self, key: bytes, value: bytes) -> None:
-        if get_entry_size(value) <= self._values.maxsize:
-            with self._lock:
-                self._values[key] = value
-
-
-def get_entry_size(value: bytes) -> int:
-    return len(value) + ENTRY_OVERHEAD_BYTES
 
 
 def serialize_arrays(arrays: Iterable[Array]) -> bytes:

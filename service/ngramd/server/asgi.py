@@ -11,7 +11,6 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
 from io import BytesIO
 from typing import Any, TypeAlias
 from wsgiref.types import WSGIApplication, WSGIEnvironment
@@ -22,6 +21,7 @@ from werkzeug.exceptions import HTTPException, RequestTimeout, ServiceUnavailabl
 from ngramd.api.auth import PENDING_HTTP_ERROR, make_key_validator
 from ngramd.api.errors import build_problem_response
 from ngramd.api.scheduling import MAX_EVENT_LOOP_COST
+from ngramd.common.caching import memoize
 from ngramd.common.cancellation import CancellationToken
 from ngramd.server.access_log import OTHER, RequestRecorder
 from ngramd.server.settings import Settings
@@ -36,6 +36,7 @@ HTTP_1_0_KEEP_ALIVE = "ngramd.http_1_0_keep_alive"
 
 # A body of up to this size does not count towards `max_waiting_bytes`.
 SMALL_BODY_BYTES = 2**13
+HEADER_NAME_CACHE_BYTES = 2**18
 CLIENT_CLOSED_REQUEST = 499  # nginx's status, for the log and the metrics
 
 BASE_ENVIRON: WSGIEnvironment = {
@@ -282,7 +283,7 @@ def build_environ(scope: Message) -> WSGIEnvironment:
     return environ
 
 
-@lru_cache(256)
+@memoize(HEADER_NAME_CACHE_BYTES)
 def get_environ_key(header_name: bytes) -> str:
     """Return the WSGI key of `header_name`, with `_` doubled so it cannot collide with `-`."""
     key = header_name.decode("latin-1").upper().replace("_", "__").replace("-", "_")

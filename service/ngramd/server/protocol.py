@@ -6,12 +6,16 @@ pyproject.toml pins its minor version, and a test checks that each member used h
 
 import asyncio
 import math
-import re
 import sys
 import time
 from typing import Any
 
-from httptools import HttpParserError, HttpParserInvalidURLError
+from httptools import (
+    HttpParserError,
+    HttpParserInvalidURLError,
+    HttpParserUpgrade,
+    HttpRequestParser,
+)
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from werkzeug.exceptions import (
     BadRequest,
@@ -26,7 +30,6 @@ MAX_URL_BYTES = 2**16 - 1  # the limit of httptools.parse_url
 MAX_HEADER_BYTES = 8190
 MAX_HEADER_COUNT = 100
 MAX_UNPARSED_BYTES = 2**17
-UPGRADE_HEADER = re.compile(rb"\A((?:[^\r\n]++\r\n)+?)upgrade:[^\r\n]*\r\n", re.IGNORECASE)
 
 
 class CoalescingWriter:
@@ -63,6 +66,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._writer: Any = CoalescingWriter(transport)
         self._open_request_count = 0
         self._unparsed_bytes = 0  # received since the last complete header block or body chunk
+        self._upgrade_offset: int | None = None  # the end of the head that stopped the parser
 
     def enforce_timeouts(self, now: float) -> None:
         """Abort the connection if `now` is past its deadline.
@@ -73,12 +77,10 @@ class HttpProtocol(HttpToolsProtocol):
             self.transport.abort()
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
-        # httptools discards the body of a request that offers an upgrade to HTTP/2, as Java's
-        # HttpClient and `curl --http2` do.
-        if not self._open_request_count and b"h2c" in data:
-            data = UPGRADE_HEADER.sub(rb"\1", data)
         self._unparsed_bytes += len(data)
         super().data_received(data)
+        if self._upgrade_offset is not None:
+            self._parse_without_upgrades(memoryview(data))
         if self._unparsed_bytes > MAX_UNPARSED_BYTES and not self.transport.is_closing():
             self.send_400_response("")
 
@@ -86,6 +88,9 @@ class HttpProtocol(HttpToolsProtocol):
         if self._unparsed_bytes > MAX_HEADER_BYTES and self._has_oversized_headers():
             raise HttpParserError  # uvicorn then calls `send_400_response`
         super().on_headers_complete()
+        if self.parser.should_upgrade() and self._should_upgrade():
+            return
+        self.headers = []  # trailers are appended here, and not to the scope's headers
         self._unparsed_bytes = 0
         self._open_request_count += 1
         scope: Any = self.scope
@@ -129,6 +134,33 @@ class HttpProtocol(HttpToolsProtocol):
         client_host = self.client[0] if self.client else ""
         self.transport.write(self._adapter.format_rejection(self._diagnose_error(), client_host))
         self.transport.close()
+
+    def _should_upgrade(self) -> bool:
+        """Return true for any upgrade offer, so that uvicorn calls `handle_websocket_upgrade`."""
+        return self.parser.get_method() != b"CONNECT"
+
+    def handle_websocket_upgrade(self) -> None:
+        """Record where the parser stopped. No upgrade is accepted."""
+        upgrade = sys.exception()
+        assert isinstance(upgrade, HttpParserUpgrade)
+        self._upgrade_offset = upgrade.args[0]
+
+    def _parse_without_upgrades(self, data: memoryview) -> None:
+        """Parse each request of `data` that has an Upgrade header again, without that header.
+
+        httptools skips the body of such a request, which Java's HttpClient and `curl --http2` send.
+        """
+        while self._upgrade_offset is not None:
+            data = data[self._upgrade_offset :]
+            self._upgrade_offset = None
+            version = self.parser.get_http_version().encode()
+            lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
+            lines += [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
+            self.parser = HttpRequestParser(self)  # the old one may be past `Connection: close`
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as in uvicorn
+            super().data_received(b"\r\n".join([*lines, b"", b""]))
+            if not self.transport.is_closing():
+                super().data_received(data)
 
     def _has_oversized_headers(self) -> bool:
         return len(self.headers) > MAX_HEADER_COUNT or any(

@@ -79,6 +79,34 @@ def test_keyless_server_accepts_only_own_and_listed_origins(arpa_model, headers,
     assert client.post("/v1/next", data="{}", headers=headers).status_code == expected_status
 
 
+@pytest.mark.parametrize(
+    ("peer", "expected_status"),
+    [
+        *((peer, 200) for peer in ["127.0.0.1", "127.0.1.1", "::1", "::ffff:127.0.0.1", ""]),
+        *((peer, 403) for peer in ["192.0.2.7", "2001:db8::7", "::ffff:192.0.2.7", "unknown"]),
+    ],
+)
+@pytest.mark.parametrize("host", ["192.0.2.1:8000", "localhost", "lm.example.com"])
+def test_keyless_application_serves_only_local_peers(arpa_model, host, peer, expected_status):
+    def get_status(path, **settings):
+        client = create_app(
+            [arpa_model], trusted_hosts=["lm.example.com"], **settings
+        ).test_client()
+        overrides = {"HTTP_HOST": host, "REMOTE_ADDR": peer}
+        return client.get(path, environ_overrides=overrides).status_code
+
+    assert get_status("/v1/next") == expected_status
+    assert get_status("/v1/next", no_auth=True) == get_status("/readyz") == 200
+
+
+@pytest.mark.parametrize("header", ["Forwarded", "Via", "X-Forwarded-For", "X-Real-IP"])
+def test_proxied_request_needs_a_trusted_host(arpa_model, header):
+    client = create_app([arpa_model], trusted_hosts=["lm.example.com"]).test_client()
+    for host, expected_status in [("localhost", 403), ("127.0.0.1", 403), ("lm.example.com", 200)]:
+        headers = {header: "192.0.2.7", "Host": host}
+        assert client.get("/v1/next", headers=headers).status_code == expected_status
+
+
 def test_link_from_another_site_opens_the_playground(arpa_model):
     client = create_app([arpa_model]).test_client()
     assert client.get("/", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200

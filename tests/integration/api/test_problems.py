@@ -87,6 +87,21 @@ def test_invalid_item_is_reported_with_its_index(client, assert_problem):
 
 
 @pytest.mark.parametrize(
+    ("body", "location"),
+    [
+        ({"lattice": {"start": 0, "end": 1, "arcs": [{"from": 0, "to": 1}]}}, "arcs[0].text"),
+        ({"lattice": {"start": "a", "end": 1, "arcs": []}}, "start"),
+        ({"slots": [["a"], ["a", {"text": 1}]]}, "Item 1[1].text"),
+        ({"slots": [], "boosts": {"[noise]": "a"}}, "Item '[noise]'"),
+        ({"slots": [[{"text": "a", "scores": {"am": "a"}}]]}, "Item 0[0].scores['am']"),
+    ],
+)
+def test_nested_error_is_reported_with_its_path(client, assert_problem, body, location):
+    [[message]] = assert_problem(client.post("/v1/decode", json=body), 422)["errors"].values()
+    assert message.startswith(f"{location}: ")
+
+
+@pytest.mark.parametrize(
     "body",
     [
         {"texts": [1] * 100_000, "bos": 1},

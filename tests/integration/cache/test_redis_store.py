@@ -1,4 +1,6 @@
+import re
 import time
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -8,6 +10,9 @@ from ngramd.cache.cached_model import Cache
 from ngramd.cache.redis_store import RedisStore
 from ngramd.errors import InputError
 from tests.servers import wait_until
+
+MANUAL = (Path(__file__).parents[3] / "docs/operations.md").read_text()
+DOCUMENTED_ACL_RULES = re.search(r"`(~ngramd:.*?)`", MANUAL)[1]
 
 
 @pytest.fixture
@@ -108,9 +113,13 @@ def test_invalid_url_is_rejected_without_being_quoted(url):
         ("~ngramd:* +get +set", ""),
         ("~* +getrange +set", ""),
         ("~* +@all", "?decode_responses=true"),
+        (DOCUMENTED_ACL_RULES, "?db=1"),
+        (DOCUMENTED_ACL_RULES, "?max_connections=10&timeout=5"),
+        (DOCUMENTED_ACL_RULES, "?health_check_interval=1&client_name=app&protocol=3"),
+        (DOCUMENTED_ACL_RULES, "?retry_on_timeout=true&socket_keepalive=true&socket_timeout=5"),
     ],
 )
-def test_minimal_acl_or_decode_responses_causes_no_outage(
+def test_minimal_acl_and_url_options_cause_no_outage(
     start_replica, redis_server, caplog, acl_rules, query
 ):
     redis_server.client.execute_command(f"ACL SETUSER app on >s3cret {acl_rules}")
@@ -130,7 +139,23 @@ def test_insufficient_acl_is_one_lasting_outage(start_replica, redis_server, cap
         return redis_server.client.info()["total_connections_received"] > initial_count + 1
 
     wait_until(has_retried_twice, 30)
-    assert caplog.text.count("Redis failed (NoPermissionError)") == 1
+    assert caplog.text.count("Redis failed (the Redis user needs the ACL rules ~ngramd:*") == 1
+
+
+def test_denied_database_is_logged_with_the_missing_rule(start_replica, redis_server, caplog):
+    redis_server.client.execute_command("ACL SETUSER app on >s3cret ~ngramd:* +set +getrange")
+    get_cache_status = start_replica(redis_server.url.replace("//", "//app:s3cret@") + "?db=1")
+    wait_until(lambda: "+select" in caplog.text, 30)
+    assert get_cache_status() == "bypass"
+    redis_server.client.execute_command("ACL SETUSER app +select")
+    wait_until(lambda: get_cache_status() == "hit", 30)
+    assert list(redis_server.client.info("keyspace")) == ["db1"]
+
+
+def test_client_name_is_set_if_the_acl_allows_it(start_replica, redis_server):
+    get_cache_status = start_replica(redis_server.url + "?client_name=scorer")
+    wait_until(lambda: get_cache_status() == "hit", 30)
+    assert "scorer" in [client["name"] for client in redis_server.client.client_list()]
 
 
 def test_idle_timeout_of_redis_causes_no_outage(start_replica, redis_server, caplog):

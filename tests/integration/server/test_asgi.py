@@ -178,9 +178,49 @@ def test_http_1_0_keep_alive_is_announced_and_honored(server):
         assert client.recv(1) == b""
 
 
-def test_offer_to_upgrade_to_http_2_keeps_the_body(server):
-    headers = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
-    assert server.request("POST", "/v1/probability", make_body(0), headers).json["tokens"] == 2
+def format_upgrade_request(protocol, connection="Upgrade", is_chunked=False):
+    body = make_body(0)
+    framing = f"Content-Length: {len(body)}"
+    if is_chunked:
+        framing, body = "Transfer-Encoding: chunked", b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+    headers = f"Host: localhost\r\nConnection: {connection}\r\nUpgrade: {protocol}\r\n{framing}"
+    return f"POST /v1/probability HTTP/1.1\r\n{headers}\r\n\r\n".encode() + body
+
+
+@pytest.mark.parametrize("protocol", ["h2c", "websocket", "TLS/1.2, HTTP/3"])
+@pytest.mark.parametrize("connection", ["Upgrade, HTTP2-Settings", "close, upgrade"])
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_offer_to_upgrade_keeps_the_body(server, protocol, connection, is_chunked):
+    request = format_upgrade_request(protocol, connection, is_chunked)
+    assert server.send_bytes(request).json["tokens"] == 2
+
+
+def test_offer_to_upgrade_keeps_the_body_for_any_packet_boundary(server):
+    request = format_upgrade_request("h2c")
+    with socket.create_connection((HOST, server.port), TIMEOUT_S) as client:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for boundary in range(1, len(request)):
+            client.sendall(request[:boundary])
+            server.request("GET", "/healthz")  # a turn of the worker's loop, which reads that part
+            client.sendall(request[boundary:])
+            response = HTTPResponse(client)
+            response.begin()
+            assert json.load(response)["tokens"] == 2
+
+
+def test_pipelined_offers_to_upgrade_keep_their_bodies(server):
+    requests = format_upgrade_request("h2c") * 300 + format_upgrade_request("h2c", "close, upgrade")
+    with socket.create_connection((HOST, server.port), TIMEOUT_S) as client:
+        client.sendall(requests)
+        assert client.makefile("rb").read().count(b'"tokens":2') == 301
+
+
+def test_trailers_are_not_headers(server):
+    trailers = b"Host: other.example\r\nContent-Encoding: gzip\r\nX-Request-ID: trailer\r\n"
+    body = b"2\r\n{}\r\n0\r\n" + trailers + b"\r\n"
+    response = server.send_bytes(POST_HEAD + b"Transfer-Encoding: chunked\r\n\r\n" + body)
+    assert response.status == 200
+    assert response.headers["X-Request-ID"] != "trailer"
 
 
 def test_pipelined_requests_are_served_in_order(server):
@@ -203,5 +243,6 @@ def test_uvicorn_protocol_has_every_member_that_the_subclass_uses():
     base.on_message_begin()
     source = inspect.getsource(HttpProtocol)
     names = set(re.findall(r"(?:self\.|super\(\)\.|def )([a-z]\w+)", source)) - {"enforce_timeouts"}
+    names.add("_should_upgrade")
     assert len(names) > 10
     assert [name for name in names if not hasattr(base, name)] == []

@@ -3,15 +3,15 @@ import numpy as np
 from ngramd.cache.store import (
     MemoryStore,
     deserialize_verified,
-    get_entry_size,
     serialize_with_checksum,
 )
+from ngramd.common.caching import ENTRY_OVERHEAD_BYTES, estimate_entry_bytes
 
 ARRAYS = [np.array([-0.0, np.nan, -np.inf, 0.1]), np.zeros((2, 0), np.int64), np.array(7, np.int32)]
 
 
 def test_memory_store_evicts_least_recently_used_value():
-    store = MemoryStore(2 * get_entry_size(b"1"))
+    store = MemoryStore(2 * (estimate_entry_bytes(b"a", b"1") + ENTRY_OVERHEAD_BYTES))
     store.set(b"a", b"1")
     store.set(b"b", b"2")
     store.get(b"a")
