@@ -1,7 +1,7 @@
 """Encoding each arc separately, so that a path's tokens equal those of its whole text."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,14 @@ from ngramd.common.arrays import Array, BoolArray, Float64Array, Int32Array, Int
 from ngramd.decoding.graph import Graph, PositionedArcs, locate_arcs
 from ngramd.decoding.inputs import LatticeColumns
 from ngramd.ranking.batching import ZEROS
-from ngramd.ranking.features import compute_totals, count_words
+from ngramd.ranking.boost_automaton import BoostedTexts, get_unboosted_texts
+from ngramd.ranking.boosts import (
+    OTHER_TOKEN,
+    match_characters,
+    match_tokens,
+    subtract_boosted_spelling_costs,
+)
+from ngramd.ranking.features import compute_term_table, count_words
 from ngramd.schema.requests import DecodeOptions
 from ngramd.scoring.scorer import ContextState, Scorer
 from ngramd.tokenization.base import INSIDE_SENTENCE
@@ -33,7 +40,8 @@ class EncodedArcs(NamedTuple):
     ids: Int32Array
     offsets: Int64Array
     text_counts: Int64Array
-    term_table: Float64Array  # the result of `compute_totals`, without the log probabilities
+    term_table: Float64Array  # the result of `compute_term_table`, without model scores and boosts
+    boosted_texts: BoostedTexts
 
 
 def encode_arcs(
@@ -74,11 +82,52 @@ def encode_arcs(
         _replace_inner_special_tokens(encoded, arcs)
     if count_words(scorer, encoded, options) and scorer.tokenizer.counts_spaces:
         _count_split_words_once(encoded, encoded.source.texts, arcs)
-    term_table = compute_totals(scorer, encoded, ZEROS, scores, options)
-    ids, offsets = encoded.ids, encoded.offsets
-    if scorer.tokenizer.has_word_units:
-        ids, offsets = _insert_sentence_breaks(encoded, arcs)
-    return EncodedArcs(arcs.graph, original_arcs, ids, offsets, encoded.text_counts, term_table)
+    break_rows = _find_sentence_breaks(encoded, arcs) if scorer.tokenizer.has_word_units else []
+    if break_rows:
+        encoded.text_counts[break_rows, TOKENS] += 1
+    ids, offsets = _append_to_rows(encoded.ids, encoded.offsets, break_rows, [EOS, BOS])
+    boosted_texts = get_unboosted_texts()
+    if options.boosts:
+        boosted_texts = _match_arcs(
+            scorer, options.boosts, encoded, arcs, break_rows, options.verbatim
+        )
+        subtract_boosted_spelling_costs(scorer, options.boosts, encoded, options.verbatim)
+    term_table = compute_term_table(
+        ZEROS,
+        encoded.text_counts,
+        scores,
+        ZEROS,
+        columns.candidates.lm_weight,
+        options.word_bonus,
+        options.oov_penalty,
+        scorer.model.unk_log_prob_offset,
+    )
+    return EncodedArcs(
+        arcs.graph, original_arcs, ids, offsets, encoded.text_counts, term_table, boosted_texts
+    )
+
+
+def _match_arcs(
+    scorer: Scorer,
+    boosts: Mapping[str, float],
+    encoded: EncodedBatch,
+    arcs: PositionedArcs,
+    break_rows: list[int],
+    verbatim: bool,
+) -> BoostedTexts:
+    """Return the automaton of `boosts`, and symbols for `arcs` that concatenate to a path's.
+
+    No phrase continues after the arcs at `break_rows`, which end a sentence.
+    """
+    tokenizer = scorer.tokenizer
+    if tokenizer.has_word_units:
+        automaton, symbols, offsets = match_tokens(scorer, boosts, encoded, verbatim)
+        return BoostedTexts(
+            automaton, *_append_to_rows(symbols, offsets, break_rows, [OTHER_TOKEN])
+        )
+    # Each text gets the separator, if any, that it has after another text of its path.
+    texts = [tokenizer.concatenate_texts(["a", text])[1:] for text in encoded.source.texts]
+    return match_characters(scorer, boosts, texts, arcs.is_first, arcs.is_last, verbatim)
 
 
 def _find_empty_arcs(
@@ -139,21 +188,22 @@ def _count_split_words_once(
     encoded.text_counts[:, WORDS] += ends_with_space & ~arcs.is_last
 
 
-def _insert_sentence_breaks(
-    encoded: EncodedBatch, arcs: PositionedArcs
-) -> tuple[Int32Array, Int64Array]:
-    """Return the ids and offsets of `encoded` with `</s> <s>` after each sentence-final arc.
-
-    Arcs flagged by `arcs.is_last` are excluded. Updates the token counts in `encoded.text_counts`.
-    """
-    texts, offsets = encoded.source.texts, encoded.offsets
+def _find_sentence_breaks(encoded: EncodedBatch, arcs: PositionedArcs) -> list[int]:
+    """Return the rows of `encoded` that end a sentence, except those flagged by `arcs.is_last`."""
     if encoded.encoder.tokenizer.prose:
         inner_rows = np.flatnonzero(~arcs.is_last).tolist()
-        rows = [row for row in inner_rows if is_sentence_end(texts[row])]
-    else:
-        rows = np.flatnonzero(encoded.text_counts[:, HAS_TERMINATOR] & ~arcs.is_last).tolist()
+        return [row for row in inner_rows if is_sentence_end(encoded.source.texts[row])]
+    rows: list[int] = np.flatnonzero(
+        encoded.text_counts[:, HAS_TERMINATOR] & ~arcs.is_last
+    ).tolist()
+    return rows
+
+
+def _append_to_rows(
+    values: Int32Array, offsets: Int64Array, rows: list[int], suffix: list[int]
+) -> tuple[Int32Array, Int64Array]:
+    """Return `values` and their row `offsets` with `suffix` after each of the ascending `rows`."""
     if not rows:
-        return encoded.ids, offsets
-    encoded.text_counts[rows, TOKENS] += 1
-    ids = np.insert(encoded.ids, np.repeat(offsets[1:][rows], 2), [EOS, BOS] * len(rows))
-    return ids, offsets + 2 * np.searchsorted(rows, np.arange(len(offsets)))
+        return values, offsets
+    values = np.insert(values, np.repeat(offsets[1:][rows], len(suffix)), suffix * len(rows))
+    return values, offsets + len(suffix) * np.searchsorted(rows, np.arange(len(offsets)))

@@ -25,7 +25,7 @@ SUFFIX = np.dtype(
         ("successor", np.int32),  # the next best suffix of `state`
     ]
 )
-PATH_TOTAL, PATH_LOG_PROB, PATH_POSTERIOR, PATH_VALUE_COUNT = range(4)
+PATH_TOTAL, PATH_LOG_PROB, PATH_POSTERIOR, PATH_BOOST, PATH_VALUE_COUNT = range(5)
 
 
 @inline
@@ -38,7 +38,8 @@ def _get_edge(graph: Graph, trellis: Trellis, state: int, arc: int) -> Array:
 
 @inline
 def _compute_edge_total(graph: Graph, arc_scores: ArcScores, arc: int, edge: Array) -> float:
-    return float(arc_scores.scores[graph.input_arcs[arc]] + arc_scores.lm_weight * edge["log_prob"])
+    arc_score = arc_scores.scores[graph.input_arcs[arc]]
+    return float(arc_score + arc_scores.lm_weight * edge["log_prob"] + edge["boost"])
 
 
 @inline
@@ -136,12 +137,14 @@ def trace_path(
 ) -> int:
     """Write the `input_arcs` and the `values` of suffix `path`, and return its number of arcs."""
     arc_count, total, log_prob, posterior = 0, 0.0, 0.0, 1.0
+    values[PATH_BOOST] = 0.0
     while suffixes[path]["arc"] != NO_ARC:
         arc = suffixes[path]["arc"]
         edge = _get_edge(graph, trellis, suffixes[path]["state"], arc)
         total += _compute_edge_total(graph, arc_scores, arc, edge)
         log_prob += edge["log_prob"]
         posterior *= edge["fraction"]
+        values[PATH_BOOST] += edge["boost"]
         input_arcs[arc_count] = graph.input_arcs[arc]
         arc_count, path = arc_count + 1, suffixes[path]["remainder"]
     values[PATH_TOTAL], values[PATH_LOG_PROB], values[PATH_POSTERIOR] = total, log_prob, posterior

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from ngramd.common.arrays import Int64Array
 from ngramd.common.cancellation import check_cancellation
 from ngramd.decoding.arc_encoding import encode_arcs
-from ngramd.decoding.backward import PATH_LOG_PROB
+from ngramd.decoding.backward import PATH_BOOST, PATH_LOG_PROB
 from ngramd.decoding.forward import ArcScores
 from ngramd.decoding.graph import iter_paths, measure_paths
 from ngramd.decoding.inputs import has_only_empty_path, read_lattices
 from ngramd.decoding.lattice_search import SearchBounds, SearchResult, search_lattices
 from ngramd.jit import kernel
 from ngramd.ranking.batching import deduct_token_budget, get_contexts, group_within_limit
-from ngramd.ranking.features import TOTAL, list_terms
+from ngramd.ranking.features import BOOST, TOTAL, list_terms
 from ngramd.ranking.nbest import rank_lists
 from ngramd.schema.limits import UNLIMITED
 from ngramd.schema.requests import (
@@ -118,9 +118,13 @@ class _DecodeGroup:
 
     def search_paths(self, bounds: SearchBounds) -> SearchResult:
         arcs = self.arcs
-        scores = ArcScores(arcs.offsets, arcs.term_table[TOTAL], float(self.options.lm_weight))
+        scores = ArcScores(
+            arcs.offsets, arcs.term_table[TOTAL], float(self.columns.candidates.lm_weight)
+        )
         states = self.start.states
-        return search_lattices(self.scorer.model, states, arcs.graph, arcs.ids, scores, bounds)
+        return search_lattices(
+            self.scorer.model, states, arcs.graph, arcs.ids, scores, bounds, arcs.boosted_texts
+        )
 
     def count_path_tokens(self, result: SearchResult) -> int:
         """Return the number of tokens on all paths of `result`."""
@@ -128,7 +132,7 @@ class _DecodeGroup:
 
     def build_decodings(self, result: SearchResult) -> list[Decoding]:
         """Return the decoding of each list, given the `result` of the search."""
-        texts, _, ids = self.columns.candidates
+        texts, ids = self.columns.candidates.texts, self.columns.candidates.ids
         posteriors = np.bincount(self.arcs.original_arcs, result.arc_posteriors, len(texts))
         posterior_list = np.minimum(posteriors, 1.0).tolist()
         choices = list(map(Choice, texts, posterior_list, ids or itertools.repeat(None)))
@@ -162,7 +166,7 @@ class _DecodeGroup:
         choices = self.columns.choice_indices[original_arcs]
         text_counts = _sum_rows(self.arcs.text_counts, result.path_arcs, result.arc_bounds)
         scale, paths = get_log_base_factor(self.options.base), []
-        for (first, end), (total, log_prob, posterior), counts in zip(
+        for (first, end), (total, log_prob, posterior, _), counts in zip(
             itertools.pairwise(result.arc_bounds.tolist()),
             result.path_values.tolist(),
             text_counts.tolist(),
@@ -184,6 +188,7 @@ class _DecodeGroup:
         if self.options.details or self.options.terms:
             first_arcs, rows = result.arc_bounds[:-1], self.arcs.term_table
             table = np.array([np.add.reduceat(row[result.path_arcs], first_arcs) for row in rows])
+            table[BOOST] = result.path_values[:, PATH_BOOST]
             log_probs = result.path_values[:, PATH_LOG_PROB].tolist()
             for path, terms in zip(paths, list_terms(table, log_probs, text_counts), strict=True):
                 path.terms = terms

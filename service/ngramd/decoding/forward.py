@@ -1,7 +1,8 @@
-"""The forward pass through a lattice. Paths that reach a node in equal model states are merged.
+"""The forward pass through a lattice. Paths that reach a node in equal states are merged.
 
-Each node has consecutive states. An edge is an arc taken from one state of its source node, and
-the edges of an arc are consecutive, in the order of those states. The end node has one state.
+A state is that of the model and that of the boost automaton. Each node has consecutive states, and
+the end node has one. An edge is an arc taken from one state of its source node, and the edges of an
+arc are consecutive, in the order of those states.
 """
 
 import math
@@ -11,15 +12,24 @@ import numpy as np
 
 from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
 from ngramd.decoding.graph import Graph
-from ngramd.decoding.search_arrays import EMPTY_BUCKET, find_cutoff, get_first_bucket, hash_state
+from ngramd.decoding.search_arrays import (
+    EMPTY_BUCKET,
+    find_cutoff,
+    get_first_bucket,
+    hash_state,
+    mix_hash,
+)
 from ngramd.decoding.step_scorer import END, START, StepScorer, copy_state, score_batch
 from ngramd.jit import inline, internal_kernel
-from ngramd.jit.intrinsics import ZERO
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.ranking.boost_automaton import BoostedTexts, match_text
+from ngramd.vocabulary.prefix_trie import ROOT
 
 NO_STATE = -1  # the target of an edge that has no probability, or whose target was pruned
 EDGE = np.dtype(
     [
         ("log_prob", np.float64),
+        ("boost", np.float64),  # of the phrases that end on it
         ("fraction", np.float64),  # of the probability mass that reaches its target
         ("target", np.int32),
         ("next_suffix", np.int32),  # the best suffix of its target that no path has used after it
@@ -30,7 +40,8 @@ EDGE = np.dtype(
 class ArcScores(NamedTuple):
     """The scores of the input arcs, and the language model's weight.
 
-    An input arc adds `scores[arc] + lm_weight * log P(its tokens | state)` to a path's total.
+    An input arc adds `scores[arc] + lm_weight * log P(its tokens | state)` to a path's total, and
+    the boosts of the phrases that it completes.
     """
 
     token_offsets: Int64Array  # [input arcs + 1], into the scorer's token ids
@@ -45,6 +56,7 @@ class Trellis(NamedTuple):
     first_edges: Int64Array  # by arc
     edges: Array  # of EDGE
     model_states: Int64Array  # [states, state width]
+    boost_nodes: Int32Array  # by state
     log_masses: Float64Array  # by state: the log sum over the paths that reach it
     scratch_values: Float64Array  # at least one item per edge into the current node
     scratch_indices: Int32Array  # at least two items per edge into the current node
@@ -59,6 +71,7 @@ def count_states(state_bounds: Int64Array, node: int) -> int:
 def expand_node(
     graph: Graph,
     arc_scores: ArcScores,
+    boosted_texts: BoostedTexts,
     scorer: StepScorer,
     trellis: Trellis,
     node: int,
@@ -80,8 +93,16 @@ def expand_node(
             copy_state(scorer.states, batch_size, trellis.model_states, state)
             scorer.spans[batch_size, START] = arc_scores.token_offsets[input_arc]
             scorer.spans[batch_size, END] = arc_scores.token_offsets[input_arc + 1]
+            boost, boost_node = 0.0, int64(trellis.boost_nodes[state])
+            if len(boosted_texts.offsets):
+                boost, boost_node = match_text(boosted_texts, input_arc, boost_node)
+            edges[edge]["boost"] = boost
+            # Until `_merge_batch`, this field holds the edge's node of the boost automaton.
+            edges[edge]["target"] = ROOT if is_end else boost_node
             # Until `_normalize_fractions`, this field holds the edge's log mass.
-            edges[edge]["fraction"] = trellis.log_masses[state] + arc_scores.scores[input_arc]
+            edges[edge]["fraction"] = (
+                trellis.log_masses[state] + arc_scores.scores[input_arc] + boost
+            )
             edge, batch_size = edge + 1, batch_size + 1
             if batch_size == len(scorer.states) or edge == end_edge:
                 score_batch(scorer, batch_size)
@@ -104,25 +125,33 @@ def _merge_batch(
     """Set the target of each of `edges` to a state of `node`, and update its maximum log mass."""
     for row in range(len(edges)):
         edge = edges[row]
+        boost_node = int64(edge["target"])
         edge["log_prob"], edge["target"] = scorer.log_probs[0, row], NO_STATE
         edge["fraction"] += lm_weight * edge["log_prob"]
         if math.isfinite(edge["fraction"]):
             if is_end:
                 copy_state(scorer.states, row, trellis.model_states, 0)
-            target = _find_or_add_state(trellis, scorer.states, row, node, 2 * edge_count)
+            target = _find_or_add_state(
+                trellis, scorer.states, row, boost_node, node, 2 * edge_count
+            )
             edge["target"] = target
             trellis.log_masses[target] = max(trellis.log_masses[target], edge["fraction"])
 
 
 @inline
 def _find_or_add_state(
-    trellis: Trellis, model_states: Int64Array, row: int, node: int, bucket_count: int
+    trellis: Trellis,
+    model_states: Int64Array,
+    row: int,
+    boost_node: int,
+    node: int,
+    bucket_count: int,
 ) -> int:
-    """Return the state of `node` that equals `model_states[row]`, which is added if it is new."""
+    """Return the state of `node` with `model_states[row]` and `boost_node`, added if it is new."""
     buckets = trellis.scratch_indices
-    bucket = get_first_bucket(hash_state(model_states, row), bucket_count)
+    bucket = get_first_bucket(mix_hash(hash_state(model_states, row), boost_node), bucket_count)
     while buckets[bucket] != EMPTY_BUCKET:
-        difference = 0
+        difference = trellis.boost_nodes[buckets[bucket]] ^ boost_node
         for column in range(model_states.shape[1]):
             difference |= trellis.model_states[buckets[bucket], column] ^ model_states[row, column]
         if not difference:
@@ -131,6 +160,7 @@ def _find_or_add_state(
     state = int(trellis.state_bounds[node + 1])
     trellis.state_bounds[node + 1] += 1
     buckets[bucket], trellis.log_masses[state] = state, -math.inf
+    trellis.boost_nodes[state] = boost_node
     copy_state(trellis.model_states, state, model_states, row)
     return state
 
@@ -176,6 +206,7 @@ def prune_node(trellis: Trellis, node: int, beam: int, first_edge: int, edge_cou
             tie_count -= log_mass == cutoff
             log_masses[new_state], new_states[i] = log_mass, new_state
             copy_state(trellis.model_states, new_state, trellis.model_states, first_state + i)
+            trellis.boost_nodes[new_state] = trellis.boost_nodes[first_state + i]
             new_state += 1
     trellis.state_bounds[node + 1] = new_state
     for edge in range(first_edge, first_edge + edge_count):

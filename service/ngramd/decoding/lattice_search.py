@@ -27,9 +27,12 @@ from ngramd.decoding.step_scorer import ScoringSession, StepScorer, copy_state, 
 from ngramd.jit import inline, kernel
 from ngramd.jit.intrinsics import ZERO
 from ngramd.models.base import LanguageModel
+from ngramd.ranking.boost_automaton import BoostedTexts, get_unboosted_texts
+from ngramd.vocabulary.prefix_trie import ROOT
 
 INITIAL_CAPACITY = 256
 NOT_PRUNED = 0
+SYMBOLS_PER_STEP = 16  # of the boost automaton
 
 
 class SearchBounds(NamedTuple):
@@ -65,22 +68,36 @@ def search_lattices(
     token_ids: Int32Array,
     arc_scores: ArcScores,
     bounds: SearchBounds,
+    boosted_texts: BoostedTexts | None = None,
 ) -> SearchResult:
     """Return the best paths and arc posteriors of `graph` under `model`.
 
-    `start_states` has one row for each lattice, or one row for all.
+    `start_states` has one row for each lattice, or one row for all. `boosted_texts` has one text
+    for each input arc.
     """
+    boosted_texts = boosted_texts or get_unboosted_texts()
     with ScoringSession(model, token_ids, start_states.shape[1]) as scorer:
-        return _search_lattices(scorer, start_states, graph, arc_scores, bounds)
+        return _search_lattices(scorer, start_states, graph, arc_scores, bounds, boosted_texts)
 
 
 @inline
-def _count_steps(graph: Graph, arc_scores: ArcScores, first_node: int, end_node: int) -> int:
+def _count_steps(graph: Graph, arc_steps: Int64Array, first_node: int, end_node: int) -> int:
     """Return the steps of the arcs out of nodes [`first_node`, `end_node`), at one state each."""
-    step_count, offsets = 0, arc_scores.token_offsets
+    step_count = 0
     for arc in range(graph.outgoing_bounds[first_node], graph.outgoing_bounds[end_node]):
-        step_count += max(offsets[graph.input_arcs[arc] + 1] - offsets[graph.input_arcs[arc]], 1)
+        step_count += arc_steps[graph.input_arcs[arc]]
     return step_count
+
+
+@inline
+def _fill_arc_steps(
+    token_offsets: Int64Array, symbol_offsets: Int64Array, arc_steps: Int64Array
+) -> None:
+    """Write the steps of each input arc to `arc_steps`. `symbol_offsets` may be empty."""
+    for arc in range(len(arc_steps)):
+        arc_steps[arc] = max(token_offsets[arc + 1] - token_offsets[arc], 1)
+        if len(symbol_offsets):
+            arc_steps[arc] += (symbol_offsets[arc + 1] - symbol_offsets[arc]) // SYMBOLS_PER_STEP
 
 
 @inline
@@ -96,15 +113,20 @@ def _reserve_capacity(
     trellis: Trellis, state_count: int, edge_count: int, new_edges: int
 ) -> Trellis:
     """Return `trellis` with capacity for `new_edges` more edges, and a new state for each."""
-    _, _, edges, model_states, log_masses, values, indices = trellis
+    state_bounds, first_edges, edges, model_states, boost_nodes, log_masses, values, indices = (
+        trellis
+    )
     if edge_count + new_edges > len(edges):
         edges = grow_array(edges, edge_count + new_edges)
     if state_count + new_edges > len(log_masses):
         model_states = grow_array(model_states, state_count + new_edges)
+        boost_nodes = grow_array(boost_nodes, state_count + new_edges)
         log_masses = grow_array(log_masses, state_count + new_edges)
     if new_edges > len(values):
         values, indices = np.empty(2 * new_edges, np.float64), np.empty(4 * new_edges, np.int32)
-    return Trellis(trellis[0], trellis[1], edges, model_states, log_masses, values, indices)
+    return Trellis(
+        state_bounds, first_edges, edges, model_states, boost_nodes, log_masses, values, indices
+    )
 
 
 @inline
@@ -123,7 +145,10 @@ def _search_lattices(
     graph: Graph,
     arc_scores: ArcScores,
     bounds: SearchBounds,
+    boosted_texts: BoostedTexts,
 ) -> SearchResult:
+    arc_steps = np.empty(len(arc_scores.scores), np.int64)
+    _fill_arc_steps(arc_scores.token_offsets, boosted_texts.offsets, arc_steps)
     node_bounds, lattice_count = graph.node_bounds, len(graph.node_bounds) - 1
     state_bounds = np.empty(node_bounds[-1] + 1, np.int64)
     trellis = Trellis(
@@ -131,6 +156,7 @@ def _search_lattices(
         np.empty(len(graph.sources), np.int64),
         np.empty(INITIAL_CAPACITY, EDGE),
         np.empty((INITIAL_CAPACITY, start_states.shape[1]), np.int64),
+        np.empty(INITIAL_CAPACITY, np.int32),
         np.empty(INITIAL_CAPACITY, np.float64),
         np.empty(INITIAL_CAPACITY, np.float64),
         np.empty(2 * INITIAL_CAPACITY, np.int32),
@@ -148,9 +174,10 @@ def _search_lattices(
         min_steps = bounds.min_steps + int(bounds.min_steps_per_arc * arc_count)
         max_step_count = max(bounds.shared_steps, step_count + min_steps)
         state_bounds[start], state_bounds[start + 1], trellis.log_masses[0] = 0, 1, 0.0
+        trellis.boost_nodes[0] = ROOT
         copy_state(trellis.model_states, 0, start_states, min(lattice, len(start_states) - 1))
-        step_count += _count_steps(graph, arc_scores, start, start + 1)
-        remaining_steps, edge_count = _count_steps(graph, arc_scores, start + 1, end), ZERO
+        step_count += _count_steps(graph, arc_steps, start, start + 1)
+        remaining_steps, edge_count = _count_steps(graph, arc_steps, start + 1, end), ZERO
         for node in range(start + 1, end + 1):
             new_edges = _count_incoming_edges(graph, state_bounds, node)
             if poll_for_abort(scorer, new_edges):
@@ -159,14 +186,22 @@ def _search_lattices(
             if not _has_capacity(trellis, state_bounds[node], edge_count, new_edges):
                 trellis = _reserve_capacity(trellis, state_bounds[node], edge_count, new_edges)
             expand_node(
-                graph, arc_scores, scorer, trellis, node, edge_count, new_edges, node == end
+                graph,
+                arc_scores,
+                boosted_texts,
+                scorer,
+                trellis,
+                node,
+                edge_count,
+                new_edges,
+                node == end,
             )
             affordable_states = (max_step_count - step_count) // max(remaining_steps, 1)
             beam = max(min(bounds.beam, affordable_states), 1)
             if count_states(state_bounds, node) > beam:
                 prune_node(trellis, node, beam, edge_count, new_edges)
                 beams[lattice] = beam if beams[lattice] == NOT_PRUNED else min(beam, beams[lattice])
-            node_steps = _count_steps(graph, arc_scores, node, node + 1)
+            node_steps = _count_steps(graph, arc_steps, node, node + 1)
             step_count += count_states(state_bounds, node) * node_steps
             remaining_steps, edge_count = remaining_steps - node_steps, edge_count + new_edges
 

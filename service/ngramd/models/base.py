@@ -1,6 +1,8 @@
 """The interface of a language model of any kind."""
 
+import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from random import Random
 from typing import NamedTuple, TypedDict
 
@@ -9,7 +11,7 @@ import numpy as np
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
 from ngramd.io.container import ModelFile
 from ngramd.models.sampling import sample_index, sample_log_probs
-from ngramd.vocabulary.vocabulary import EOS, FIRST_WORD, Vocabulary
+from ngramd.vocabulary.vocabulary import EOS, FIRST_WORD, UNK, Vocabulary
 
 # Up to this size, computing the whole distribution is as fast as any sparse method.
 SMALL_VOCABULARY_SIZE = 2_048
@@ -68,6 +70,14 @@ class LanguageModel(ABC):
     @abstractmethod
     def compute_distribution(self, state: Int64Array) -> Float64Array:
         """Return the log probability of every id after `state`, with -inf for `<s>`."""
+
+    @cached_property
+    def unknown_word_cost(self) -> float:
+        """Minus the log probability of `<unk>` after itself, as in a total; 0 if it is infinite."""
+        state, ids = self.get_start_state(False)[None], np.full(2, UNK, np.int32)
+        log_prob = self.score_sequences(state, ids, np.array([0, 2])).log_probs[1]
+        cost = -float(log_prob) - self.unk_log_prob_offset
+        return max(cost, 0.0) if math.isfinite(cost) else 0.0
 
     def advance_states(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +12,16 @@ from msgspec.structs import replace
 
 from ngramd.common.arrays import Float64Array
 from ngramd.common.cancellation import check_cancellation
-from ngramd.schema.requests import CandidateItem, HypothesisOptions, ListOptions, RankOptions
+from ngramd.schema.requests import (
+    NO_SCORE,
+    SCORED_LM_WEIGHT,
+    CandidateItem,
+    DecodeList,
+    HypothesisOptions,
+    ListOptions,
+    RankList,
+    RankOptions,
+)
 from ngramd.schema.results import Id
 from ngramd.scoring.scorer import Scorer, are_all_strings
 
@@ -21,10 +30,10 @@ ZEROS = np.zeros(0)  # denotes an array of zeros of any length
 MAX_CHARACTERS_PER_TOKEN = 8
 LISTS_PER_OPTION_CHANGE = 4  # of max_lists; each change starts another encoding and search
 
-ListT = TypeVar("ListT", bound=ListOptions)
+ListT = TypeVar("ListT", bound=RankList | DecodeList)
 OptionsT = TypeVar("OptionsT", bound=RankOptions)
 
-_NON_GROUPING_FIELDS = frozenset({"context", "model", "slots", "lattice", "history"})
+_NON_GROUPING_FIELDS = frozenset({"context", "model", "slots", "lattice", "history", "lm_weight"})
 
 
 class CandidateColumns(NamedTuple):
@@ -33,15 +42,16 @@ class CandidateColumns(NamedTuple):
     texts: Sequence[str]
     scores: Float64Array  # or ZEROS
     ids: list[Id | None]  # empty if no candidate has an id
+    lm_weight: float
 
 
-def read_candidates(items: Sequence[Any], options: RankOptions | None = None) -> CandidateColumns:
+def read_candidates(items: Sequence[Any], options: RankOptions) -> CandidateColumns:
     """Return the columns of `items`, which are validated strings, CandidateItems or LatticeArcs.
 
     A score includes the item's named scores, under `options.score_weights`.
     """
     if not items or (isinstance(items[0], str) and are_all_strings(items)):
-        return CandidateColumns(items, ZEROS, [])
+        return CandidateColumns(items, ZEROS, [], _choose_lm_weight((), options.lm_weight))
     try:
         texts = [item.text for item in items]
     except AttributeError:
@@ -51,7 +61,18 @@ def read_candidates(items: Sequence[Any], options: RankOptions | None = None) ->
     weights = options.score_weights if isinstance(options, HypothesisOptions) else None
     values = [item.score if item.scores is None else _sum_scores(item, weights) for item in items]
     scores = np.array(values, np.float64)
-    return CandidateColumns(texts, scores, ids if ids.count(None) < len(ids) else [])
+    ids = ids if ids.count(None) < len(ids) else []
+    return CandidateColumns(texts, scores, ids, _choose_lm_weight(items, options.lm_weight))
+
+
+def _choose_lm_weight(items: Iterable[Any], lm_weight: float | None) -> float:
+    """Return `lm_weight`, or if it is None, the default for the list of `items`."""
+    if lm_weight is not None:
+        return lm_weight
+    for item in items:
+        if type(item) is not str and (item.score is not NO_SCORE or item.scores):
+            return SCORED_LM_WEIGHT
+    return 1.0
 
 
 def _sum_scores(item: Any, weights: Mapping[str, float] | None) -> float:
@@ -73,11 +94,17 @@ def group_by_options(
         return
     common_names = set(shared.__struct_fields__).intersection(lists[0].__struct_fields__)
     names = list(common_names - _NON_GROUPING_FIELDS)
-    for values, group in itertools.groupby(lists, attrgetter(*names)):
+    get_values = attrgetter(*names)
+
+    def get_key(item: ListT) -> tuple[float, tuple[Any, ...]]:
+        lm_weight = shared.lm_weight if item.lm_weight is None else item.lm_weight
+        return _choose_lm_weight(item.iter_items(), lm_weight), get_values(item)
+
+    for (lm_weight, values), group in itertools.groupby(lists, get_key):
         check_cancellation()
         pairs = zip(names, values, strict=True)
         overrides = {name: value for name, value in pairs if value is not None}
-        yield list(group), replace(shared, **overrides) if overrides else shared
+        yield list(group), replace(shared, lm_weight=lm_weight, **overrides)
 
 
 def group_within_limit(

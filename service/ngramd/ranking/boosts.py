@@ -1,71 +1,139 @@
-"""Bonuses for given words and phrases, whether or not they are in the vocabulary."""
+"""Bonuses for given words and phrases, whether or not they are in the vocabulary.
 
-from collections.abc import Mapping
+Phrases and texts become the symbols of one automaton. For a model of words, a symbol is a token.
+For any other model, a word may span the arcs of a lattice, so a symbol is a byte of the text.
+"""
+
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import regex
 
-from ngramd.common.arrays import Float64Array, Int64Array
-from ngramd.errors import InputError
+from ngramd.common.arrays import BoolArray, Int32Array, Int64Array
+from ngramd.errors import InputError, LimitError
+from ngramd.ranking.boost_automaton import SPACE, BoostAutomaton, BoostedTexts, build_automaton
 from ngramd.scoring.scorer import Scorer
 from ngramd.tokenization.boundaries import COST_UNIT, SPELLING_COST, SUFFIX_SPAN, WORDS
 from ngramd.tokenization.encoder import EncodedBatch
-from ngramd.tokenization.unicode import compose_marks, normalize_apostrophes
-from ngramd.vocabulary.character_model import compute_word_cost
-from ngramd.vocabulary.vocabulary import BOS, EOS, UNK
+from ngramd.tokenization.spelling_cost import compute_unknown_word_cost
+from ngramd.tokenization.unicode import (
+    IDEOGRAPH_PATTERN,
+    compose_marks,
+    fold_case,
+    get_class_table,
+    normalize_apostrophes,
+)
+from ngramd.vocabulary.vocabulary import BOS, EOS, FIRST_WORD, UNK
+
+OTHER_TOKEN = 0  # the symbol of a token that is in no phrase
+FIRST_WORD_SYMBOL = SPACE + 1
+
+_EDGE_PUNCTUATION = regex.compile(r"^\p{P}+|(?<!\p{P})\p{P}+$")
+_SPACE_CHARACTER = regex.compile(r"[^\S\n ]")
+# A character that is a word by itself. An apostrophe is not: that depends on its neighbors.
+_SINGLE_CHARACTER_WORD = regex.compile(rf"[^\w '\0]|{IDEOGRAPH_PATTERN}")
 
 
-def compute_boost_totals(
+def match_candidates(
     scorer: Scorer, boosts: Mapping[str, float], candidates: EncodedBatch, verbatim: bool
-) -> Float64Array:
-    """Return, for each of `candidates`, the sum of `boosts` over their occurrences in it."""
-    if (word_scorer := scorer.get_word_scorer(punctuation=True)) is not scorer:
-        scorer = word_scorer
-        candidates = scorer.encode_texts(candidates.source.texts, False, verbatim, "candidates")
-    phrases = scorer.encode_texts(list(boosts), False, verbatim, "boosts")
-    max_word_count = int(phrases.text_counts[:, WORDS].max())
-    scorer.limits.check_limit(
-        "max_boost_words", max_word_count, "The word count of a boost", "boosts"
-    )
-    if not phrases.text_counts[:, WORDS].all() or np.isin(phrases.ids, (BOS, EOS)).any():
-        raise InputError(
-            "Each key of boosts must be one line of words, without <s> or </s>.", "boosts"
-        )
+) -> BoostedTexts:
+    """Return the automaton of `boosts`, and `candidates` as its symbols."""
+    if scorer.tokenizer.has_word_units:
+        return match_tokens(scorer, boosts, candidates, verbatim)
+    is_whole = np.ones(len(candidates.text_counts), np.bool_)
+    return match_characters(scorer, boosts, candidates.source.texts, is_whole, is_whole, verbatim)
 
-    # Each distinct unknown word of a phrase gets a new id, after those of the vocabulary.
-    id_count = len(scorer.model.vocabulary)
-    phrase_ids, ids = phrases.ids.astype(np.int64), candidates.ids.astype(np.int64)
-    ids[candidates.spans[:, 0] == SUFFIX_SPAN] = UNK
-    indices, unknown_words = find_unknown_words(scorer, phrases, verbatim)
-    if unknown_words:
-        new_ids = {word: id_count + i for i, word in enumerate(dict.fromkeys(unknown_words))}
-        id_count += len(new_ids)
-        phrase_ids[indices] = [new_ids[word] for word in unknown_words]
-        indices, unknown_words = find_unknown_words(scorer, candidates, verbatim)
-        ids[indices] = [new_ids.get(word, UNK) for word in unknown_words]
 
-    # Traverse a trie of the phrases from every token at once, one level per iteration.
-    values, lengths = np.array(list(boosts.values()), float), np.diff(phrases.offsets)
-    totals = np.zeros(len(candidates.text_counts))
-    token_rows = np.repeat(np.arange(len(totals)), np.diff(candidates.offsets))
-    active_phrases, phrase_nodes = np.arange(len(lengths)), np.zeros(len(lengths), np.int64)
-    positions, nodes = np.arange(len(ids)), np.zeros(len(ids), np.int64)
-    for depth in range(max_word_count):
-        edge_keys = phrase_nodes * id_count + phrase_ids[phrases.offsets[active_phrases] + depth]
-        edges, phrase_nodes = np.unique(edge_keys, return_inverse=True)
-        is_complete = lengths[active_phrases] == depth + 1
-        node_boosts = np.bincount(
-            phrase_nodes[is_complete], values[active_phrases[is_complete]], len(edges)
-        )
-        active_phrases, phrase_nodes = active_phrases[~is_complete], phrase_nodes[~is_complete]
+def match_tokens(
+    scorer: Scorer, boosts: Mapping[str, float], encoded: EncodedBatch, verbatim: bool
+) -> BoostedTexts:
+    """Return the automaton of `boosts`, and a symbol for each id of `encoded`.
 
-        edge_keys = nodes * id_count + ids[positions]
-        nodes = np.searchsorted(edges, edge_keys).clip(max=len(edges) - 1)
-        matched = edges[nodes] == edge_keys
-        positions, nodes = positions[matched], nodes[matched]
-        totals += np.bincount(token_rows[positions], node_boosts[nodes], len(totals))
-        has_next = positions + 1 < candidates.offsets[token_rows[positions] + 1]
-        positions, nodes = positions[has_next] + 1, nodes[has_next]
-    return totals
+    A token matches the phrase word that equals it. Failing that, and unless `verbatim`, its case is
+    ignored for words that the model lacks, and then the punctuation at its edges.
+    """
+    phrases = _encode_phrases(scorer, boosts, verbatim)
+    words, word_indices = _list_distinct_words(scorer, phrases, verbatim)
+    symbols = dict(zip(dict.fromkeys(words), itertools.count(FIRST_WORD_SYMBOL)))
+    if FIRST_WORD_SYMBOL + len(symbols) > sys.maxunicode:
+        raise LimitError("boosts has over a million distinct words. Send fewer.", "boosts")
+    pattern_text = "".join([chr(symbols[words[index]]) for index in word_indices.tolist()])
+    patterns: dict[str, float] = defaultdict(float)
+    bounds = itertools.pairwise(phrases.offsets.tolist())
+    for (start, end), boost in zip(bounds, boosts.values(), strict=True):
+        patterns[pattern_text[start:end]] += boost
+    unknown_words = {words[index] for index in word_indices[phrases.ids == UNK].tolist()}
+
+    def find_symbol(word: str) -> int:
+        if word in symbols or verbatim:
+            return symbols.get(word, OTHER_TOKEN)
+        if word.lower() in unknown_words:
+            return symbols[word.lower()]
+        core = word if word.isalnum() else _EDGE_PUNCTUATION.sub("", word)
+        return find_symbol(core) if core != word else OTHER_TOKEN
+
+    text_words, indices = _list_distinct_words(scorer, encoded, verbatim)
+    text_symbols = np.array([*map(find_symbol, text_words), OTHER_TOKEN], np.int32)[indices]
+    return BoostedTexts(build_automaton(patterns), text_symbols, encoded.offsets)
+
+
+def match_characters(
+    scorer: Scorer,
+    boosts: Mapping[str, float],
+    texts: Sequence[str],
+    is_first: BoolArray,
+    is_last: BoolArray,
+    verbatim: bool,
+) -> BoostedTexts:
+    """Return the automaton of `boosts`, and the bytes of `texts` as its symbols.
+
+    A text may be part of a hypothesis; `is_first` and `is_last` flag those that start and end one.
+    """
+    automaton = build_character_automaton(scorer, boosts, verbatim)
+    padded = [
+        " " * starts + text + " " * ends + "\0"
+        for text, starts, ends in zip(texts, is_first.tolist(), is_last.tolist(), strict=True)
+    ]
+    joined = "".join(padded)
+    joined = joined.replace("\n", " ") if scorer.tokenizer.prose else joined
+    joined = fold_case(joined, scorer.tokenizer.case)
+    symbols = np.frombuffer(to_match_bytes(joined, verbatim), np.uint8).astype(np.int32)
+    ends = np.flatnonzero(symbols == 0)
+    return BoostedTexts(automaton, symbols[symbols != 0], np.append(0, ends - np.arange(len(ends))))
+
+
+def build_character_automaton(
+    scorer: Scorer, boosts: Mapping[str, float], verbatim: bool
+) -> BoostAutomaton:
+    """Return the automaton that matches `boosts` in the result of `to_match_bytes`."""
+    encoded = _encode_phrases(scorer, boosts, verbatim)
+    if scorer.tokenizer.has_word_units:  # which may skip punctuation
+        words, indices = _list_distinct_words(scorer, encoded, verbatim)
+        tokens = [words[index] for index in indices.tolist()]
+        bounds = itertools.pairwise(encoded.offsets.tolist())
+        phrases = [" ".join(tokens[start:end]) for start, end in bounds]
+    else:
+        phrases = [fold_case(text, scorer.tokenizer.case) for text in encoded.source.texts]
+    patterns: dict[str, float] = defaultdict(float)
+    boosted_words: set[str] = set()
+    for phrase, boost in zip(phrases, boosts.values(), strict=True):
+        parts = [part.decode("latin-1") for part in to_match_bytes(phrase, verbatim).split()]
+        for opening_quote, closing_quote in itertools.product(("", "'"), repeat=2):
+            patterns[f" {opening_quote}{' '.join(parts)}{closing_quote} "] += boost
+        if boost > 0:
+            boosted_words.update(f" {part} " for part in parts)
+    return build_automaton(patterns, boosted_words)
+
+
+def to_match_bytes(text: str, verbatim: bool = False) -> bytes:
+    """Return `text` as UTF-8 with a space at each word boundary, in one case unless `verbatim`."""
+    if not verbatim:
+        text = normalize_apostrophes(compose_marks(text, None)).casefold()
+    text = _SINGLE_CHARACTER_WORD.sub(r" \g<0> ", _SPACE_CHARACTER.sub(" ", text))
+    return text.encode(errors="surrogateescape")
 
 
 def subtract_boosted_spelling_costs(
@@ -81,14 +149,13 @@ def subtract_boosted_spelling_costs(
         return
     indices, words = find_unknown_words(scorer, candidates, verbatim)
     indices = indices[np.array([word in boosted_words for word in words], np.bool_)]
-    forms, table = candidates.get_surface_forms(indices), scorer.model.vocabulary.character_model
-    costs = {
-        form: int(compute_word_cost(table, form.encode(errors="surrogateescape")) / COST_UNIT)
-        for form in set(forms)
-    }
+    arguments = scorer.model.vocabulary.character_model, get_class_table(), candidates.source.utf8
+    costs = [
+        int(compute_unknown_word_cost(*arguments, start, end) / COST_UNIT)
+        for start, end in candidates.spans[indices].tolist()
+    ]
     rows = np.searchsorted(candidates.offsets, indices, side="right") - 1
-    amounts = np.array([costs[form] for form in forms], np.int64)
-    np.subtract.at(candidates.text_counts[:, SPELLING_COST], rows, amounts)
+    np.subtract.at(candidates.text_counts[:, SPELLING_COST], rows, np.array(costs, np.int64))
 
 
 def find_unknown_words(
@@ -104,3 +171,37 @@ def find_unknown_words(
         composed = compose_marks("\n".join(words), scorer.limits.max_combining_marks)
         words = normalize_apostrophes(composed).lower().split("\n")
     return indices, words
+
+
+def _encode_phrases(scorer: Scorer, boosts: Mapping[str, float], verbatim: bool) -> EncodedBatch:
+    """Return the keys of `boosts` as words. Raise an InputError if one is not a valid phrase."""
+    word_scorer = scorer.get_word_scorer(punctuation=True)
+    phrases = word_scorer.encode_texts(list(boosts), False, verbatim, "boosts")
+    max_word_count = int(phrases.text_counts[:, WORDS].max())
+    scorer.limits.check_limit(
+        "max_boost_words", max_word_count, "The word count of a boost", "boosts"
+    )
+    if not phrases.text_counts[:, WORDS].all() or np.isin(phrases.ids, (BOS, EOS)).any():
+        raise InputError(
+            "Each key of boosts must be one line of words, without <s> or </s>.", "boosts"
+        )
+    return phrases
+
+
+def _list_distinct_words(
+    scorer: Scorer, encoded: EncodedBatch, verbatim: bool
+) -> tuple[list[str], Int32Array]:
+    """Return the texts of the distinct tokens of `encoded`, and each token's index among them.
+
+    The index is -1 for a sentence boundary and for a token of the following text.
+    """
+    indices = np.full(len(encoded.ids), -1, np.int32)
+    is_known = (encoded.ids >= FIRST_WORD) & (encoded.spans[:, 0] != SUFFIX_SPAN)
+    known_ids, indices[is_known] = np.unique(encoded.ids[is_known], return_inverse=True)
+    words = scorer.model.vocabulary.get_words(known_ids.tolist())
+    if words and not verbatim:
+        words = normalize_apostrophes(compose_marks("\n".join(words), None)).split("\n")
+    unknown_indices, unknown_words = find_unknown_words(scorer, encoded, verbatim)
+    numbers = dict(zip(dict.fromkeys(unknown_words), itertools.count(len(words))))
+    indices[unknown_indices] = [numbers[word] for word in unknown_words]
+    return [*words, *numbers], indices

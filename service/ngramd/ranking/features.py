@@ -11,7 +11,8 @@ import numpy as np
 from ngramd.common.arrays import Float64Array, Int64Array
 from ngramd.jit import kernel
 from ngramd.ranking.batching import ZEROS
-from ngramd.ranking.boosts import compute_boost_totals, subtract_boosted_spelling_costs
+from ngramd.ranking.boost_automaton import sum_boosts
+from ngramd.ranking.boosts import match_candidates, subtract_boosted_spelling_costs
 from ngramd.schema.requests import RankOptions
 from ngramd.schema.results import Terms
 from ngramd.scoring.log_base import finite_or_none
@@ -19,30 +20,7 @@ from ngramd.scoring.scorer import Scorer
 from ngramd.tokenization.boundaries import COST_UNIT, OOV, SPELLING_COST, WORDS
 from ngramd.tokenization.encoder import EncodedBatch
 
-TOTAL, SCORE, COST, BOOST, ROW_COUNT = range(5)  # the rows that `compute_totals` returns
-
-
-def compute_totals(
-    scorer: Scorer,
-    encoded: EncodedBatch,
-    log_probs: Float64Array,
-    scores: Float64Array,
-    options: RankOptions,
-) -> Float64Array:
-    """Return the rows TOTAL, SCORE, COST and BOOST, with a column for each text in `encoded`.
-
-    A total is NaN if the text's entry in `log_probs` or `scores` is not finite.
-    """
-    return compute_term_table(
-        log_probs,
-        encoded.text_counts,
-        scores,
-        compute_boosts(scorer, encoded, options),
-        options.lm_weight,
-        options.word_bonus,
-        options.oov_penalty,
-        scorer.model.unk_log_prob_offset,
-    )
+TOTAL, SCORE, COST, BOOST, ROW_COUNT = range(5)  # the rows that `compute_term_table` returns
 
 
 def compute_boosts(scorer: Scorer, encoded: EncodedBatch, options: RankOptions) -> Float64Array:
@@ -52,7 +30,7 @@ def compute_boosts(scorer: Scorer, encoded: EncodedBatch, options: RankOptions) 
     """
     if not options.boosts:
         return ZEROS
-    boosts = compute_boost_totals(scorer, options.boosts, encoded, options.verbatim)
+    boosts = sum_boosts(match_candidates(scorer, options.boosts, encoded, options.verbatim))
     subtract_boosted_spelling_costs(scorer, options.boosts, encoded, options.verbatim)
     return boosts
 
@@ -81,7 +59,7 @@ def count_words(scorer: Scorer, encoded: EncodedBatch, options: RankOptions) -> 
 def list_terms(table: Float64Array, log_probs: list[float], text_counts: Int64Array) -> list[Terms]:
     """Return the Terms of each text i from `table[:, i]`, `log_probs[i]` and `text_counts[i]`.
 
-    `table` is a result of `compute_totals`.
+    `table` is a result of `compute_term_table`.
     """
     _, scores, costs, boosts = table.tolist()
     words, oov = text_counts[:, WORDS].tolist(), text_counts[:, OOV].tolist()

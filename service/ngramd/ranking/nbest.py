@@ -108,7 +108,7 @@ def _build_rankings(
         text_counts,
         candidates.scores,
         boosts,
-        options.lm_weight,
+        candidates.lm_weight,
         options.word_bonus,
         options.oov_penalty,
         scorer.model.unk_log_prob_offset,

@@ -18,6 +18,9 @@ from ngramd.schema.validation import validate_value
 
 MAX_WEIGHT = 1e100  # so that no total overflows
 MAX_HISTORY_WORDS = 2_000  # earlier words of a history are disregarded
+SCORED_LM_WEIGHT = 0.5  # the default where the caller's scores already include some language model
+# The default `score`. It equals 0.0 but is another object, so `is` tells that a score was omitted.
+NO_SCORE = float("0")
 INTEGER_IDS = range(-(2**63), 2**64)  # signed or unsigned
 
 Weight: TypeAlias = Annotated[float, Meta(ge=-MAX_WEIGHT, le=MAX_WEIGHT)]
@@ -50,7 +53,7 @@ class CandidateItem(Struct, forbid_unknown_fields=True, gc=False):
     """
 
     text: str
-    score: LogScore = 0.0
+    score: LogScore = NO_SCORE
     id: Id | None = None
     scores: dict[str, LogScore] | None = None
 
@@ -61,7 +64,7 @@ class LatticeArc(Struct, forbid_unknown_fields=True, gc=False, rename={"from_": 
     from_: int
     to: int
     text: str
-    score: LogScore = 0.0
+    score: LogScore = NO_SCORE
     id: Id | None = None
     scores: dict[str, LogScore] | None = None
 
@@ -74,6 +77,7 @@ class Lattice(Struct, forbid_unknown_fields=True, gc=False):
     arcs: list[LatticeArc]
 
 
+Item: TypeAlias = str | CandidateItem | LatticeArc  # a candidate, a choice or an arc
 Texts: TypeAlias = list[str | TextItem]
 Candidates: TypeAlias = Annotated[list[str | CandidateItem], describe_field("The texts to rank.")]
 Slots: TypeAlias = Annotated[
@@ -140,8 +144,12 @@ class RankOptions(ScoringOptions, kw_only=True):
         str | None, describe_field("The rest of the sentence, scored after each candidate.")
     ] = None
     lm_weight: Annotated[
-        Weight, describe_field("The weight of the model relative to a candidate's score.")
-    ] = 1.0
+        Weight | None,
+        describe_field(
+            "The weight of the model relative to a candidate's score. The default is 0.5 for a "
+            "list that has scores, and otherwise 1."
+        ),
+    ] = None
     word_bonus: Annotated[Weight, describe_field("Added for each word of a candidate.")] = 0.0
     oov_penalty: Annotated[Weight, describe_field("Subtracted for each unknown word.")] = 0.0
     boosts: Annotated[
@@ -229,6 +237,7 @@ class ListOptions(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
         model: ModelName | None = None
         base: Base | None = None
         context: str | None = None
+        lm_weight: float | None = None
         boosts: dict[str, float] | None = None
         top_k: int | None = None
         ignore_tokens: list[str] | None = None
@@ -256,6 +265,10 @@ class RankList(RankOverrides):
 
     candidates: Candidates
 
+    def iter_items(self) -> Iterable[Item]:
+        """Return the candidates."""
+        return self.candidates
+
 
 class DecodeList(DecodeOverrides):
     """Slots or a lattice to decode. An option that is set here overrides the shared one."""
@@ -265,6 +278,10 @@ class DecodeList(DecodeOverrides):
 
     def __post_init__(self) -> None:
         _check_slots_or_lattice(self)
+
+    def iter_items(self) -> Iterable[Item]:
+        """Return the arcs of the lattice, or the choices of all slots."""
+        return self.lattice.arcs if self.lattice else itertools.chain(*self.slots or ())
 
 
 class TextRequest(ScoringOptions, kw_only=True):

@@ -54,5 +54,7 @@ def _convert_prefix(scorer: Scorer, prefix: str, verbatim: bool) -> str:
         prefix = tokenizer.convert_prefix(prefix, vocabulary, None if verbatim else max_marks)
     if not prefix or verbatim or not tokenizer.has_oov_fallback:
         return prefix
-    variants = dict.fromkeys([prefix, *generate_variants(prefix, max_marks)])
+    variants = dict.fromkeys(
+        [prefix, *generate_variants(prefix, max_marks, vocabulary.has_dotless_i)]
+    )
     return next((variant for variant in variants if vocabulary.match_prefix(variant).any()), prefix)

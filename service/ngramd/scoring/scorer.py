@@ -78,7 +78,9 @@ class Scorer:
             ContextState(model.get_start_state(bos)[None], [None], 0, not bos)
             for bos in (False, True)
         ]
-        self.encoder = Encoder(model.vocabulary, tokenizer, limits.max_combining_marks)
+        self.encoder = Encoder(
+            model.vocabulary, tokenizer, limits.max_combining_marks, lambda: model.unknown_word_cost
+        )
         self.spent_token_count = 0  # by the earlier lists of a batch
         self._text_kernel: tuple[object, ContextState, Callable[..., float] | None]
         self._text_kernel = None, self._starts[0], None

@@ -4,7 +4,8 @@ import numpy as np
 
 from ngramd.jit import inline, internal_kernel
 from ngramd.jit.hints import prevent_inlining
-from ngramd.jit.intrinsics import Pointer, int64, load8, make_pointer
+from ngramd.jit.intrinsics import ZERO, Pointer, int64, load8, make_pointer
+from ngramd.tokenization.spelling_cost import IN_NUMBER, NUMBER_SEPARATORS, compute_span_cost
 from ngramd.tokenization.state import (
     COST_CACHE_ENTRY_COUNT,
     SPLIT_BYTES,
@@ -13,8 +14,15 @@ from ngramd.tokenization.state import (
     EncoderState,
     view_character_model,
 )
-from ngramd.tokenization.unicode import LINE_BREAK, SPACE_SYMBOL, WHITESPACE, read_class
-from ngramd.vocabulary.character_model import compute_spelling_cost
+from ngramd.tokenization.unicode import (
+    DIGIT,
+    LINE_BREAK,
+    SPACE_SYMBOL,
+    WHITESPACE,
+    find_previous_character,
+    read_class,
+)
+from ngramd.vocabulary.character_model import START_STATE
 from ngramd.vocabulary.scanner import CR, LF, SPACE
 from ngramd.vocabulary.vocabulary import BOS, EOS, FIRST_WORD, UNK
 
@@ -60,6 +68,22 @@ def _write_eos(state: EncoderState, token: int) -> None:
     state.eos_count += 1
 
 
+@inline
+def _continues_number(state: EncoderState, start: int, end: int) -> bool:
+    """Return whether the unknown word at [`start`, `end`) is a further digit group of a number.
+
+    Updates `state.number_end`.
+    """
+    if state.split_mode >= SPLIT_CHARACTERS:
+        return False
+    class_table, previous_end = state.class_table_address, state.number_end
+    ends_with_digit = read_class(class_table, find_previous_character(end))[0] == DIGIT
+    state.number_end = end * ends_with_digit
+    if start != previous_end + 1 or load8(previous_end) not in NUMBER_SEPARATORS:
+        return False
+    return read_class(class_table, start)[0] == DIGIT
+
+
 @internal_kernel
 def _add_spelling_cost(state: EncoderState, start: int, end: int) -> None:
     """Add the spelling cost of the word from `start` to `end` to `state.spelling_cost`.
@@ -67,6 +91,11 @@ def _add_spelling_cost(state: EncoderState, start: int, end: int) -> None:
     The hypotheses of a list repeat their unknown words, so costs are cached within a call.
     """
     prevent_inlining()
+    table, class_table = view_character_model(state), state.class_table_address
+    if _continues_number(state, start, end):  # "1,000" is two tokens, but costs one unknown word
+        cost = compute_span_cost(table, class_table, ZERO + IN_NUMBER, start, end)
+        state.spelling_cost += int64(cost / COST_UNIT) - state.unknown_word_cost
+        return
     length, equal_count = end - start, 0
     slot = (load8(start) + 5 * load8(end - 1) + 3 * length) % COST_CACHE_ENTRY_COUNT
     entry = make_pointer(state.cost_cache_address + 24 * slot, np.int64)
@@ -74,7 +103,7 @@ def _add_spelling_cost(state: EncoderState, start: int, end: int) -> None:
         while equal_count < length and load8(entry[0] + equal_count) == load8(start + equal_count):
             equal_count += 1
     if equal_count != entry[1] or equal_count != length:
-        cost = compute_spelling_cost(view_character_model(state), start, length)
+        cost = compute_span_cost(table, class_table, ZERO + START_STATE, start, end)
         entry[0], entry[1], entry[2] = start, length, int64(cost / COST_UNIT)
     state.spelling_cost += entry[2]
 

@@ -1,7 +1,7 @@
 """Encoding strings as token ids: the preprocessing in Python, and the calls of the kernel."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -13,7 +13,7 @@ import regex
 from ngramd.common.arrays import Array, Int32Array, Int64Array, UInt8Array
 from ngramd.errors import LimitError
 from ngramd.tokenization.base import INSIDE_SENTENCE, JUNCTIONS, Junctions, Tokenizer
-from ngramd.tokenization.boundaries import CONTINUES, SKIPPED, SPELLING_COST, WORDS
+from ngramd.tokenization.boundaries import CONTINUES, COST_UNIT, SKIPPED, SPELLING_COST, WORDS
 from ngramd.tokenization.encoding_kernel import HAS_EXTRA_NUL, NEEDS_VARIANTS, encode_utf8
 from ngramd.tokenization.ignored_tokens import compile_ignored_tokens
 from ngramd.tokenization.oov_fallback import ResolvedVariants, resolve_variants
@@ -97,8 +97,14 @@ class Encoder:
     """An encoder that splits texts with `tokenizer` and maps tokens to `vocabulary` ids."""
 
     def __init__(
-        self, vocabulary: Vocabulary, tokenizer: Tokenizer, max_marks: int = MAX_MARKS
+        self,
+        vocabulary: Vocabulary,
+        tokenizer: Tokenizer,
+        max_marks: int = MAX_MARKS,
+        get_unknown_word_cost: Callable[[], float] = float,
     ) -> None:
+        """`get_unknown_word_cost` returns `LanguageModel.unknown_word_cost`; by default, 0."""
+        self._get_unknown_word_cost = get_unknown_word_cost
         self.vocabulary, self.tokenizer, self.max_marks = vocabulary, tokenizer, max_marks
         self._settings: dict[tuple[TextRole, bool], Int64Array] = {}
         # Settings have the addresses of these arrays.
@@ -271,6 +277,7 @@ class Encoder:
             byte_ids_address=self._byte_ids.ctypes.data,
             vocabulary_address=self._descriptor.ctypes.data,
             has_oov_fallback=has_oov_fallback,
+            has_dotless_i=has_oov_fallback and self.vocabulary.has_dotless_i,
             splits_sentences=is_scored and has_oov_fallback and has_sentence_lines,
             scores_symbols=is_scored,
             requires_token=role in (TextRole.TEXT, TextRole.CANDIDATE, TextRole.CHOICE),
@@ -285,6 +292,7 @@ class Encoder:
             settings,
             character_model_address=self._retain_array(table),
             character_model_size=len(table),
+            unknown_word_cost=int(self._get_unknown_word_cost() / COST_UNIT),
         )
 
 

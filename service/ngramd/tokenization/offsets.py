@@ -22,7 +22,8 @@ def compute_character_offsets(encoded: EncodedBatch) -> Int64Array:
     A token of the suffix has an empty span at the end of the text.
     """
     source, tokenizer = encoded.source, encoded.encoder.tokenizer
-    spans = encoded.spans.clip(min=0)
+    is_suffix = encoded.spans[:, :1] == SUFFIX_SPAN
+    spans = np.where(is_suffix, 0, encoded.spans)
     if not len(spans):
         return spans
     spans = tokenizer.locate_tokens(spans, source.utf8, source.normalized, encoded.junctions)
@@ -37,7 +38,7 @@ def compute_character_offsets(encoded: EncodedBatch) -> Int64Array:
     rows = np.repeat(np.arange(len(lengths)), np.diff(encoded.offsets))
     spans = spans - (np.cumsum(lengths + 1) - lengths - 1)[rows, None]
     spans[encoded.ids == BOS] = 0
-    located: Int64Array = np.where(encoded.spans[:, :1] == SUFFIX_SPAN, lengths[rows, None], spans)
+    located: Int64Array = np.where(is_suffix, lengths[rows, None], spans)
     return located.clip(0, lengths[rows, None])
 
 

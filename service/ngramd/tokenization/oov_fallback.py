@@ -58,6 +58,7 @@ RESOLVE_BATCH_SIZE = 1 << 16  # words, which bounds the memory for their variant
 _BUFFER_BYTES = MAX_VARIANT_BYTES + PADDING
 _CANDIDATE_COUNT = MAX_COMPOUND_PARTS + 1
 _NUMBER_SEPARATORS = tuple(b".,:")
+_DOTTED_I = "İ".lower()  # "i" and a combining dot
 _FORMAT_CHARACTERS = regex.compile(r"\p{Cf}+")
 
 
@@ -69,17 +70,30 @@ class ResolvedVariants(NamedTuple):
     ids: Int32Array
 
 
-def generate_variants(text: str, max_marks: int) -> Iterator[str]:
+def generate_variants(text: str, max_marks: int, has_dotless_i: bool) -> Iterator[str]:
     """Yield `text` in NFC with ASCII apostrophes, then in lowercase, then in uppercase.
 
     If NFKC or the removal of format characters changes it, that result follows in the same three
-    cases. Raises LimitError if `text` has more than `max_marks` consecutive combining marks.
+    cases. Raises LimitError if `text` has more than `max_marks` consecutive combining marks. See
+    `_generate_cases` for `has_dotless_i`.
     """
     composed = normalize_apostrophes(compose_marks(text, max_marks))
-    yield from (composed, composed.lower(), composed.upper())
+    yield from _generate_cases(composed, has_dotless_i)
     compatible = unicodedata.normalize("NFKC", _FORMAT_CHARACTERS.sub("", composed))
     if compatible != composed:
-        yield from (compatible, compatible.lower(), compatible.upper())
+        yield from _generate_cases(compatible, has_dotless_i)
+
+
+def _generate_cases(text: str, has_dotless_i: bool) -> Iterator[str]:
+    """Yield `text` as it is, in lowercase and in uppercase; first as Turkish if `has_dotless_i`."""
+    yield text
+    if has_dotless_i:
+        yield text.replace("I", "ı").replace("İ", "i").lower()
+        yield text.replace("i", "İ").upper()
+    yield (lowercase := text.lower())
+    if _DOTTED_I in lowercase:
+        yield lowercase.replace(_DOTTED_I, "i")
+    yield text.upper()
 
 
 def resolve_variants(
@@ -115,7 +129,7 @@ def _find_variant_ids(
         words = lines.split("\n")
         lines = "\n".join(word * (len(word.encode()) <= MAX_VARIANT_BYTES) for word in words)
     ids = np.full(len(hash_table.offsets) - 1, UNK, np.int32)
-    for variant in generate_variants(lines, max_marks):
+    for variant in generate_variants(lines, max_marks, vocabulary.has_dotless_i):
         if vocabulary.is_decomposed:
             variant = unicodedata.normalize("NFD", variant)
         text = pad_buffer(variant.encode())
@@ -170,7 +184,8 @@ def _find_variant(state: EncoderState, start: int, end: int, may_resolve: bool) 
         if length >= MAX_VARIANT_BYTES:
             return UNK
         code, next_address = decode_character(address)
-        if code < 0x80 or is_apostrophe(code):
+        is_ascii = code < 0x80 and not (state.has_dotless_i and code | 0x20 == ord("i"))
+        if is_ascii or is_apostrophe(code):
             buffer[length] = code if code < 0x80 else ord("'")
             length += 1
         elif AFFIX <= load8(state.class_table_address + code) <= TERMINATOR:

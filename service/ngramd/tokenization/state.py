@@ -33,7 +33,9 @@ SETTINGS_FIELDS = (
     "unresolved_capacity",  # the minimum number of unresolved words to report
     "character_model_address",  # 0 to compute no spelling cost
     "character_model_size",
+    "unknown_word_cost",  # minus the unigram log probability of `<unk>`, in COST_UNIT nats
     "has_oov_fallback",
+    "has_dotless_i",  # the case of "i" is not that of ASCII
     "splits_sentences",  # a skipped terminator ends the sentence
     "scores_symbols",  # a run of symbols that is not ordinary punctuation is an unknown word
     "requires_token",  # a text that is not blank has at least one token
@@ -59,6 +61,7 @@ _TEXT_FIELDS = (
     "eos_count",
     "oov_count",
     "spelling_cost",
+    "number_end",  # of the last unknown word that ends with a digit, or 0
     "skipped_count",
     "has_bos",  # the text or one of its lines starts with `<s>`
     "has_eos",  # `</s>` follows the last word

@@ -3,7 +3,6 @@
 A weight vector holds lm_weight, word_bonus, oov_penalty, and then the weights of the named scores.
 """
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ngramd.common.arrays import Float64Array
 from ngramd.errors import LimitError
-from ngramd.schema.requests import CandidateItem, DecodeList, LatticeArc, RankList, TuneOptions
+from ngramd.schema.requests import DecodeList, Item, RankList, TuneOptions
 from ngramd.schema.results import Candidate, Decoding, Path, Ranking
 from ngramd.scoring.scorer import Scorer
 from ngramd.tuning.mert import Pool, build_pool
@@ -20,7 +19,6 @@ from ngramd.tuning.word_error_rate import count_errors, get_references
 MAX_SCORE_NAMES = 32
 MODEL_WEIGHT_NAMES = ("lm_weight", "word_bonus", "oov_penalty")
 
-Item: TypeAlias = str | CandidateItem | LatticeArc
 Weights: TypeAlias = dict[str, Any]  # the fields of a request
 
 
@@ -44,7 +42,7 @@ class HypothesisPool:
         self.list_indices = np.zeros(0, np.int64)
         # The key is a candidate's index, or the choices of a path.
         self._hypotheses: list[dict[tuple[int, ...], Candidate | Path]] = [{} for _ in lists]
-        items = [i for item in lists for i in _iter_items(item) if not isinstance(i, str)]
+        items = [i for item in lists for i in item.iter_items() if not isinstance(i, str)]
         names = dict.fromkeys(name for item in items if item.scores for name in item.scores)
         if len(names) > MAX_SCORE_NAMES:
             message = f"scores has {len(names):,} names, but tune fits at most {MAX_SCORE_NAMES}."
@@ -114,13 +112,6 @@ class HypothesisPool:
                     else:
                         fixed_score += self._score_weights[name] * score
         return [fixed_score, *sums.values()]
-
-
-def _iter_items(item: RankList | DecodeList) -> Iterable[Item]:
-    """Return the candidates, choices or arcs of `item`."""
-    if isinstance(item, RankList):
-        return item.candidates
-    return item.lattice.arcs if item.lattice else itertools.chain.from_iterable(item.slots or ())
 
 
 def _select_items(item: RankList | DecodeList, key: tuple[int, ...]) -> list[Item]:

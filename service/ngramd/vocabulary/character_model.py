@@ -138,17 +138,18 @@ def advance_spelling(table: Int64Array, state: int, byte: int) -> tuple[float, i
     return -math.log(probability), next_state
 
 
-@internal_kernel
-def compute_spelling_cost(table: Int64Array, address: int, length: int) -> float:
-    """Return minus the natural log probability of the word of `length` bytes at `address`."""
-    state, total_cost = ZERO + START_STATE, 0.0
-    for index in range(length + 1):
-        cost, state = advance_spelling(table, state, _read_symbol(address, length, index))
-        total_cost += cost
-    return total_cost
+@inline
+def get_byte_count(table: Int64Array, byte: int) -> int:
+    """Return the number of occurrences of `byte` in the words of `table`."""
+    return int(table[_find_row(table, _build_key(byte, 1)), COUNTS] >> DISTINCT_BITS)
 
 
 @kernel
 def compute_word_cost(table: Int64Array, word: bytes) -> float:
-    """Return minus the natural log probability of `word` under `table`, for Python callers."""
-    return compute_spelling_cost(table, get_address(word), len(word))
+    """Return minus the natural log probability of `word` under `table`."""
+    state, total_cost = ZERO + START_STATE, 0.0
+    for index in range(len(word) + 1):
+        symbol = _read_symbol(get_address(word), len(word), index)
+        cost, state = advance_spelling(table, state, symbol)
+        total_cost += cost
+    return total_cost

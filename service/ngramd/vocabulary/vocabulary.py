@@ -22,6 +22,7 @@ from ngramd.vocabulary.scanner import PADDING, pad_buffer, split_text
 UNK, BOS, EOS, FIRST_WORD = range(4)
 SPECIAL_TOKENS = ("<unk>", "<s>", "</s>")
 MAX_WORDS = 1 << 28
+MIN_TURKISH_I_RATIO = 0.1  # of the letters that only Turkic alphabets have, to "i" and "I"
 
 
 class Vocabulary:
@@ -119,7 +120,14 @@ class Vocabulary:
         return is_normalized("NFD", sample) and not is_normalized("NFC", sample)
 
     @cached_property
+    def has_dotless_i(self) -> bool:
+        """Whether the lowercase of "I" has no dot, as in Turkish, judging by the first megabyte."""
+        sample = self.hash_table.spellings[: 1 << 20].tobytes()
+        turkish_count = sample.count("ı".encode()) + sample.count("İ".encode())
+        return turkish_count > MIN_TURKISH_I_RATIO * (sample.count(b"i") + sample.count(b"I"))
+
+    @cached_property
     def character_model(self) -> Int64Array:
-        """The table from which `compute_spelling_cost` scores an unknown word."""
+        """The table from which `advance_spelling` scores an unknown word."""
         offsets = self.hash_table.offsets
         return build_character_model(self.hash_table.spellings, offsets[FIRST_WORD:])

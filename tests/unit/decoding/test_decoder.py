@@ -26,7 +26,7 @@ options = st.fixed_dictionaries(
         "lm_weight": st.sampled_from([0.0, 0.3, -1.0]),
         "word_bonus": scores,
         "oov_penalty": scores,
-        "boosts": st.dictionaries(st.sampled_from(["ferry", "zorp"]), scores),
+        "boosts": st.dictionaries(st.lists(words, min_size=1, max_size=3).map(" ".join), scores),
     },
 )
 
@@ -94,11 +94,11 @@ def test_decode_details_equal_rank_details(arpa_model):
     assert path.per_token == candidate.per_token
 
 
-def test_decode_phrase_boost_applies_only_within_one_choice(arpa_model):
+def test_decode_phrase_boost_spans_slots(arpa_model):
     slots = [["the boat", "the"], ["", "boat"]]
     result = arpa_model.decode(slots, boosts={"the boat": 5}, top_k=4, details=True)
     boosts = {tuple(path.choices): path.terms.boost for path in result.ranking}
-    assert boosts == {(0, 0): 5, (0, 1): 5, (1, 0): 0, (1, 1): 0}
+    assert boosts == {(0, 0): 5, (0, 1): 5, (1, 0): 0, (1, 1): 5}
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,17 @@ def test_raw_pages_score_within_ten_percent_of_normalized_pages(data, train):
 
     assert min(ratios) > 0.9 and max(ratios) < 1.1
     assert statistics.median(ratios) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("corpus", "text", "expected"),
+    [
+        ("ıslak ince islak", "Islak İnce, ISLAK", "ıslak ince ıslak"),
+        ("ISLAK İNCE INCE", "ıslak ince", "ISLAK İNCE"),
+        ("ıslak ince internet", "Internet", "internet"),
+        ("in istanbul", "In İstanbul", "in istanbul"),
+    ],
+)
+def test_oov_fallback_converts_the_case_of_turkish_i(train, corpus, text, expected):
+    tokens = train([corpus], order=1).explain(text, eos=False).per_token
+    assert [(token.token, token.oov) for token in tokens] == [(w, False) for w in expected.split()]

@@ -135,3 +135,44 @@ def test_character_model_ranks_chinese_above_permutations_over_http(data, train,
         for result, sentence in zip(results, heldout, strict=True)
     ]
     assert sum(wins) > 0.99 * len(wins) > 2000
+
+
+@pytest.mark.parametrize("verbatim", [False, True])
+def test_decode_phrase_boosts_equal_ranking_of_all_paths(get_model, tokenizer_name, verbatim):
+    model = get_model(tokenizer_name)
+    slots = [["The", "the blue"], ["blue", "", "blue."], ["nile", "nile's", "曹"], ["操", "on", ""]]
+    if tokenizer_name in SPACE_IS_A_TOKEN:
+        slots = [
+            ["the ", ""],
+            ["bl", "xbl"],
+            ["ue", "ue b", "ue."],
+            [" ", ""],
+            ["nile", "曹操"],
+            ["s", ""],
+        ]
+    boosts = {"blue nile": 100.0, "the blue": 10.0, "blue": 1.0, "曹 操": 1000.0, "nile on": -0.5}
+    options = {"boosts": boosts, "details": True, "top_k": 200, "verbatim": verbatim}
+    paths = model.decode(slots, **options).ranking
+    candidates = model.rank([path.text for path in paths], **options).ranking
+    expected = {candidate.text: candidate.terms.boost for candidate in candidates}
+    assert [path.terms.boost for path in paths] == [expected[path.text] for path in paths]
+    assert [path.total for path in paths] == pytest.approx([c.total for c in candidates])
+    assert {11, 111, 1011} <= set(expected.values())
+
+
+@pytest.mark.parametrize("boost", ["heron doesn't", "heron doesn’t", "Heron Doesn’t"])
+def test_boost_matches_any_apostrophe_and_inside_quotes(get_model, tokenizer_name, boost):
+    texts = ["the heron doesn't", "the heron doesn’t.", "“heron doesn’t”", "the heron does"]
+    result = get_model(tokenizer_name).rank(texts, boosts={boost: 7}, details=True)
+    boosts = {candidate.index: candidate.terms.boost for candidate in result.ranking}
+    assert boosts == {0: 7, 1: 7, 2: 7, 3: 0}
+
+
+@pytest.mark.parametrize("prose", [False, True])
+def test_details_of_an_empty_candidate_locate_the_following_text(get_model, tokenizer_name, prose):
+    model = get_model(tokenizer_name, prose=prose)
+    options = {"following": "the boat drifts", "details": True, "eos": False}
+    for result in model.rank([""], **options), model.decode([[""]], **options):
+        tokens = result.ranking[0].per_token
+        assert {token.field for token in tokens} == {"following"}
+        assert (tokens[0].start, tokens[-1].end) == (0, 15)
