@@ -1,9 +1,10 @@
 """The requests and results of spelling correction and phrase completion."""
 
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+from ngramd.common.offsets import OffsetUnit
 from ngramd.errors import InputError
 from ngramd.schema.limits import Limits
 from ngramd.schema.requests import ContextOptions, PositiveInt, check_text_or_texts, describe_field
@@ -11,6 +12,8 @@ from ngramd.schema.results import Result, TopLevelResult
 
 MIN_CHARACTERS_PER_TEXT = 20  # the work of starting a text, in characters
 UNUSED_FIELDS = ("base", "verbatim", "ignore_tokens")
+
+Markup: TypeAlias = Literal["text", "markdown", "html"]
 
 _DEFAULT_OPTIONS = ContextOptions()
 
@@ -36,22 +39,32 @@ class CorrectRequest(SpellingOptions, kw_only=True):
     min_posterior: Annotated[
         float,
         Meta(gt=0, le=1),
-        describe_field("Apply only the corrections that have at least this posterior probability."),
+        describe_field(
+            "Apply only the corrections that have at least this posterior probability. With 1, "
+            "the text is only checked."
+        ),
     ] = 0.5
     keep_words: Annotated[
         list[str] | None, describe_field("Words that are right as they are, in any letter case.")
     ] = None
+    markup: Annotated[
+        Markup, describe_field("The format of the text. Only its prose is corrected.")
+    ] = "text"
+    offset_unit: Annotated[
+        OffsetUnit,
+        describe_field("What `start` and `end` count. JavaScript and Java index by `utf-16`."),
+    ] = "code-point"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_text_or_texts(self.text, self.texts)
 
     def check_limits(self, limits: Limits) -> None:
-        field = "text" if self.texts is None else "texts"
+        name = "text" if self.texts is None else "texts"
         texts = [self.text or ""] if self.texts is None else self.texts
         size = sum(max(len(text), MIN_CHARACTERS_PER_TEXT) for text in texts)
-        subject = f"The length of {field} (at least {MIN_CHARACTERS_PER_TEXT} per text)"
-        limits.check_limit("max_correction_characters", size, subject, field, "Split the request.")
+        subject = f"The length of {name} (at least {MIN_CHARACTERS_PER_TEXT} per text)"
+        limits.check_limit("max_correction_characters", size, subject, name, "Split the request.")
         word_count = len(self.keep_words or ())
         limits.check_limit("max_texts", word_count, "The number of keep_words", "keep_words")
 
@@ -80,7 +93,7 @@ class Alternative(Result):
 
 
 class Correction(Result):
-    """One edit. `start` and `end` count the characters of the input."""
+    """One edit. `start` and `end` are offsets in the input, in its `offset_unit`."""
 
     start: int
     end: int
@@ -90,11 +103,21 @@ class Correction(Result):
     alternatives: list[Alternative]
 
 
+class Suggestion(Result):
+    """A doubtful or unknown word that was left as typed. Its offsets are those of the input."""
+
+    start: int
+    end: int
+    original: str
+    alternatives: list[Alternative]
+
+
 class CorrectedText(TopLevelResult):
     """A text with its corrections applied. All its other characters are unchanged."""
 
     text: str
     corrections: list[Correction]
+    suggestions: list[Suggestion] = field(default_factory=list)
 
 
 class CorrectedTexts(TopLevelResult):

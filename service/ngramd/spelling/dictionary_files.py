@@ -1,0 +1,98 @@
+"""Loading dictionaries: Hunspell files, word lists, frequency lists and the built-in one."""
+
+import lzma
+import math
+from functools import cache, lru_cache
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import regex
+
+from ngramd.errors import DataError
+from ngramd.formats.hunspell import HunspellDictionary, is_hunspell_dictionary
+from ngramd.formats.word_list import read_words
+from ngramd.spelling.dictionary import (
+    SUGGESTIBLE_WORD,
+    UNSUGGESTIBLE_WORD,
+    Dictionary,
+    WordTable,
+)
+
+ENGLISH_FILE_NAME = "english_dictionary.json.xz"
+MAX_LISTED_FORMS = 750_000  # of a Hunspell dictionary; its other forms are checked on demand
+MIN_TOTAL_COUNT = 1e6  # a short list is not all of a language, so its counts must not sum to 1
+MAX_CACHED_FILES = 32
+
+# Letters and digits, with inner apostrophes and at least one letter.
+DICTIONARY_WORD = regex.compile(r"\p{N}*+\p{L}[\p{L}\p{M}\p{N}]*+(?:['’]\p{L}[\p{L}\p{M}]*+)*+")
+
+
+class WordGroup(msgspec.Struct):
+    """The keys of the built-in dictionary that have one status and one frequency."""
+
+    status: int
+    centibels: int | None  # -100 log10 of the relative frequency
+    keys: str  # separated by spaces
+
+
+class PackedDictionary(msgspec.Struct):
+    """The content of ENGLISH_FILE_NAME, which benchmarks/english_dictionary.py writes."""
+
+    credit: str
+    groups: list[WordGroup]
+    spellings: str  # of the words that require capitals, separated by spaces
+
+
+@cache
+def load_english_dictionary() -> Dictionary:
+    """Return the built-in dictionary of American, British, Canadian and Australian English."""
+    content = lzma.decompress(resources.files(__package__).joinpath(ENGLISH_FILE_NAME).read_bytes())
+    packed = msgspec.json.decode(content, type=PackedDictionary)
+    sizes = [group.keys.count(" ") + 1 for group in packed.groups]
+    statuses = np.array([group.status for group in packed.groups], np.uint8)
+    centibels = np.array([group.centibels or math.inf for group in packed.groups], np.float32)
+    table = WordTable(
+        " ".join(group.keys for group in packed.groups).split(),
+        statuses.repeat(sizes),
+        (centibels * (-math.log(10) / 100)).repeat(sizes),
+        dict(zip(packed.spellings.lower().split(), packed.spellings.split(), strict=True)),
+    )
+    return Dictionary(table)
+
+
+def load_dictionary(path: Path) -> Dictionary:
+    """Return the dictionary in the file `path`. An unchanged file is read only once."""
+    paths = {path}
+    if path.suffix in (".dic", ".aff"):
+        paths |= set(filter(Path.exists, map(path.with_suffix, (".dic", ".aff"))))
+    try:
+        statuses = [file.stat() for file in sorted(paths)]
+    except OSError as error:
+        raise DataError(f"Cannot read the dictionary {path}: {error.strerror}.") from error
+    file_versions = tuple(
+        (status.st_ino, status.st_ctime_ns, status.st_size) for status in statuses
+    )
+    return _read_dictionary(path.absolute(), file_versions)
+
+
+@lru_cache(MAX_CACHED_FILES)
+def _read_dictionary(path: Path, _file_versions: object) -> Dictionary:
+    return _read_hunspell(path) if is_hunspell_dictionary(path) else _read_word_list(path)
+
+
+def _read_hunspell(path: Path) -> Dictionary:
+    checker = HunspellDictionary(path)
+    forms, is_complete = checker.list_forms(MAX_LISTED_FORMS)
+    statuses = {
+        form: SUGGESTIBLE_WORD if is_suggestible else UNSUGGESTIBLE_WORD
+        for form, is_suggestible in forms.items()
+        if form.isalpha() or DICTIONARY_WORD.fullmatch(form)
+    }
+    table = WordTable.from_forms(statuses, {})
+    return Dictionary(table, [checker], checker.has_compounds or not is_complete)
+
+
+def _read_word_list(path: Path) -> Dictionary:
+    return Dictionary(WordTable.from_forms(dict.fromkeys(read_words(path), SUGGESTIBLE_WORD), {}))
