@@ -113,7 +113,8 @@ class NginxServer(HttpEndpoint):
         temporary_paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
         site = f"server {{ listen {HOST}:{self.port}; {location} }}"
         (directory / "nginx.conf").write_text(
-            "daemon off; master_process off; pid nginx.pid; events {}\n"
+            # `user` is ignored unless the tests run as root, whose default group may not exist.
+            "daemon off; master_process off; user root; pid nginx.pid; events {}\n"
             f"http {{ access_log off; {temporary_paths} {http_options} {site} }}"
         )
         self._process = subprocess.Popen(

@@ -8,23 +8,27 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata, resources
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 from apispec import APISpec
 from apispec.ext.marshmallow import MarshmallowPlugin
 
 from ngramd.api.auth import PUBLIC_PATHS
+from ngramd.api.client_schemas import (
+    Object,
+    adapt_schema,
+    merge_result_schemas,
+    move_default_to_description,
+)
 from ngramd.api.endpoints import ENDPOINTS, Endpoint
 from ngramd.api.errors import CONTENT_TYPE, Problem
 from ngramd.api.schemas import StructField, create_schema
 from ngramd.api.views import Health, Models
-from ngramd.schema.ctc import DecodeCtcRequest
 from ngramd.schema.results import ModelInfo
 from ngramd.schema.validation import FieldInfo, describe_fields
 
-Object: TypeAlias = dict[str, Any]
-
+REFERENCE_TEMPLATE = "#/components/schemas/{name}"
 DESCRIPTION = (
     "Score, rank and continue text with n-gram language models. A POST body is read as JSON "
     "for any Content-Type. An API key is required only if the server has keys."
@@ -47,7 +51,7 @@ HEADERS = {
     },
     "X-Cache": {
         "description": "Whether the cache had the result, or was bypassed.",
-        "schema": {"enum": ["hit", "miss", "bypass"]},
+        "schema": {"type": "string", "enum": ["hit", "miss", "bypass"]},
     },
 }
 
@@ -83,8 +87,6 @@ class Document:
         if endpoint.description:
             common["description"] = endpoint.description
         body = {"application/json": {"schema": type(schema), "example": example}}
-        if endpoint.request_type is DecodeCtcRequest:
-            body["application/x-npy"] = {}
         inputs: Object = {"post": {"requestBody": {"required": True, "content": body}}}
         if "GET" in endpoint.methods:
             fields = describe_fields(endpoint.request_type).values()
@@ -133,9 +135,8 @@ class Document:
 
         Each of `error_statuses` refers to its shared problem response.
         """
-        schemas = list(map(self._register_schema, result_types))
         content = {
-            "schema": schemas[0] if len(schemas) == 1 else {"oneOf": schemas},
+            "schema": self._register_results(*result_types),
             "example": self._examples[path]["response"],
         }
         success: Object = {"description": "The result.", "content": {"application/json": content}}
@@ -150,7 +151,8 @@ class Document:
             parameter["required"] = True
         # A query string has no null and no objects, except as JSON text.
         schema = self._register_schema(field.annotation)
-        schema = schema.get("anyOf", [schema])[0]
+        if field.kind != "choice" or field.nullable:
+            schema = schema.get("anyOf", [schema])[0]
         schema.pop("description", None)
         if field.kind == "object":
             return parameter | {"content": {"application/json": {"schema": schema}}}
@@ -164,18 +166,30 @@ class Document:
 
     def _describe_field(self, field: StructField, **_: Any) -> Object:
         """Return the JSON schema of `field`."""
-        default = {} if field.info.default is None else {"default": field.info.default}
-        return self._register_schema(field.info.annotation) | default
+        schema = self._register_schema(field.info.annotation)
+        return move_default_to_description(schema | {"default": field.info.default})
+
+    def _register_results(self, *result_types: type) -> Object:
+        """Return the JSON schema of a response that is one of `result_types`."""
+        if len(result_types) == 1:
+            return self._register_schema(result_types[0])
+        name = f"{result_types[0].__name__}Response"
+        if name not in self.spec.components.schemas:
+            for result_type in result_types:
+                self._register_schema(result_type)
+            schemas = [self.spec.components.schemas[type_.__name__] for type_ in result_types]
+            self.spec.components.schema(name, merge_result_schemas(*schemas) | {"title": name})
+        return {"$ref": REFERENCE_TEMPLATE.format(name=name)}
 
     def _register_schema(self, annotation: Any) -> Object:
         """Return the JSON schema of `annotation`, and add its structs to the components."""
         [schema], components = msgspec.json.schema_components(
-            [annotation], ref_template="#/components/schemas/{name}"
+            [annotation], ref_template=REFERENCE_TEMPLATE
         )
         for name, component in components.items():
             if name not in self.spec.components.schemas:
-                self.spec.components.schema(name, component)
-        return schema
+                self.spec.components.schema(name, adapt_schema(component))
+        return adapt_schema(schema)
 
 
 def load_examples() -> Object:

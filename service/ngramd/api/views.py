@@ -15,6 +15,7 @@ from ngramd.api.registry import ModelRegistry
 from ngramd.api.responses import JSONResponse
 from ngramd.api.scheduling import MAX_EVENT_LOOP_COST, DeferredResponse
 from ngramd.api.schemas import create_schema
+from ngramd.api.string_limits import check_string_limits
 from ngramd.api.usage import USAGE, Usage, count_tokens
 from ngramd.cache.cached_model import cache_status
 from ngramd.schema.limits import Limits
@@ -46,6 +47,7 @@ def create_view(
         environ = http_request.environ
         request, input_bytes = load_request(http_request, schema, limits)
         request.check_limits(limits)
+        check_string_limits(request, limits)
         cost = endpoint.estimate_cost(request, input_bytes)
         if cost * registry.get_cost_factor(request.model) <= MAX_EVENT_LOOP_COST:
             return compute_response(request, environ)

@@ -40,6 +40,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     max_correction_characters: Limit = 40_000
     max_combining_marks: Limit = 30
     max_id_characters: Limit = 256
+    max_name_characters: Limit = 256
 
     def check_limit(
         self, name: str, amount: int, subject: str, field: str | None = None, remedy: str = ""

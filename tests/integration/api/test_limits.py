@@ -22,6 +22,7 @@ REQUESTS = {
     "max_top_k": lambda n: {"candidates": ["a"], "top_k": n},
     "max_combining_marks": lambda n: {"candidates": ["a" + "\u0301" * n]},
     "max_id_characters": lambda n: {"candidates": [{"text": "a", "id": "é" * n}]},
+    "max_name_characters": lambda n: {"candidates": ["a"], "boosts": {"é" * n: 1}},
 }
 
 
@@ -67,7 +68,7 @@ def test_413_names_the_setting_and_the_item(arpa_model, assert_problem, path, bo
     [
         {"following": "boat " * 2000},
         {"context": "x" * 10_000},
-        {"boosts": {"x" * 10_000: 1}},
+        {"boosts": {f"{index:x<250}": 1 for index in range(100, 140)}},
         {"ignore_tokens": ["x" * 100] * 100},
     ],
     ids=lambda shared: next(iter(shared)),

@@ -81,3 +81,33 @@ def test_response_with_details_matches_its_schema(client, endpoint):
     body = {field: [{"text": "a boat", "id": 1}, ""], "context": "the", "details": True, "base": 10}
     content = SPEC["paths"][endpoint.path]["post"]["responses"]["200"]["content"]
     validate_content(content["application/json"], client.post(endpoint.path, json=body).json)
+
+
+def iter_subschemas(value):
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from iter_subschemas(item)
+
+
+@pytest.mark.parametrize("endpoint", ENDPOINTS, ids=lambda endpoint: endpoint.path)
+def test_response_is_one_object_with_the_fields_of_every_result(endpoint):
+    """TypeScript rejects `data.corrections` if `data` is a union with a member that lacks it."""
+    content = SPEC["paths"][endpoint.path]["post"]["responses"]["200"]["content"]
+    name = content["application/json"]["schema"]["$ref"].rpartition("/")[2]
+    properties = SPEC["components"]["schemas"][name]["properties"]
+    for result_type in endpoint.result_types:
+        assert properties.keys() >= set(result_type.__struct_encode_fields__)
+
+
+def test_components_have_no_defaults_which_typescript_would_require():
+    schemas = SPEC["components"]["schemas"]
+    assert [schema for schema in iter_subschemas(schemas) if "default" in schema] == []
+    assert schemas["NextRequest"]["properties"]["top_k"]["description"].endswith("Default: `10`.")
+
+
+def test_each_enum_has_values_of_one_type():
+    enums = [schema["enum"] for schema in iter_subschemas(SPEC) if "enum" in schema]
+    assert [2, 10] in enums
+    assert all(len(set(map(type, values))) == 1 for values in enums)
