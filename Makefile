@@ -33,12 +33,12 @@ run: build/sotu.ngram ## Train a small English model and serve it on 127.0.0.1:8
 	done ) & exec $(VENV)/bin/ngramd serve $< --bind 127.0.0.1:$(PORT)
 
 test: $(VENV)/.dev ## Run the tests (ARGS="-k cache" goes to pytest).
-	@bash tests/install-redis.sh $(VENV)
+	@bash tests/install-servers.sh $(VENV)
 	@bash tests/install-chromium.sh
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-lowest: $(VENV)/.dev ## Run the quick tests on the lowest versions that pyproject.toml allows.
-	@bash tests/install-redis.sh $(VENV)
+	@bash tests/install-servers.sh $(VENV)
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(LOWEST)
 	$(VENV)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
 	    --requirements pyproject.toml --extra subwords --extra parquet
