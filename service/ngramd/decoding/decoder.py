@@ -236,9 +236,9 @@ class _DecodeGroup:
         for path in ranking:
             path.context_oov = self.context_oov[index]
         if self.options.details:
-            texts, scale = [path.text for path in ranking], get_log_base_factor(self.options.base)
+            texts = [path.text for path in ranking]
             scored = self.scorer.score_texts(texts, self.contexts[index], self.options, "slots")
-            details = build_token_details(self.scorer.model.vocabulary, scored, scale)
+            details = build_token_details(self.scorer.model.vocabulary, scored, self.options)
             for path, tokens in zip(ranking, details, strict=True):
                 path.per_token = tokens
 

@@ -94,16 +94,21 @@ def group_by_options(
         return
     common_names = set(shared.__struct_fields__).intersection(lists[0].__struct_fields__)
     names = list(common_names - _NON_GROUPING_FIELDS)
-    get_values = attrgetter(*names)
+    get_values = attrgetter("defaults", *names)
 
     def get_key(item: ListT) -> tuple[float, tuple[Any, ...]]:
         lm_weight = shared.lm_weight if item.lm_weight is None else item.lm_weight
+        if lm_weight is None and item.defaults:
+            lm_weight = item.defaults.lm_weight
         return _choose_lm_weight(item.iter_items(), lm_weight), get_values(item)
 
-    for (lm_weight, values), group in itertools.groupby(lists, get_key):
+    for (lm_weight, (defaults, *values)), group in itertools.groupby(lists, get_key):
         check_cancellation()
         pairs = zip(names, values, strict=True)
         overrides = {name: value for name, value in pairs if value is not None}
+        if defaults and defaults.score_weights and isinstance(shared, HypothesisOptions):
+            given_weights = overrides.get("score_weights", shared.score_weights)
+            overrides["score_weights"] = defaults.score_weights | (given_weights or {})
         yield list(group), replace(shared, lm_weight=lm_weight, **overrides)
 
 

@@ -110,17 +110,20 @@ def build_character_automaton(
 ) -> BoostAutomaton:
     """Return the automaton that matches `boosts` in the result of `to_match_bytes`."""
     encoded = _encode_phrases(scorer, boosts, verbatim)
-    if scorer.tokenizer.has_word_units:  # which may skip punctuation
+    typed_phrases = [fold_case(text, scorer.tokenizer.case) for text in encoded.source.texts]
+    phrases = list(zip(typed_phrases, boosts.values(), strict=True))
+    if scorer.tokenizer.has_word_units:  # a phrase also matches without its skipped punctuation
         words, indices = _list_distinct_words(scorer, encoded, verbatim)
         tokens = [words[index] for index in indices.tolist()]
         bounds = itertools.pairwise(encoded.offsets.tolist())
-        phrases = [" ".join(tokens[start:end]) for start, end in bounds]
-    else:
-        phrases = [fold_case(text, scorer.tokenizer.case) for text in encoded.source.texts]
+        for (start, end), (typed, boost) in zip(bounds, phrases.copy(), strict=True):
+            phrase = " ".join(tokens[start:end])
+            if _split_match_bytes(phrase, verbatim) != _split_match_bytes(typed, verbatim):
+                phrases.append((phrase, boost))
     patterns: dict[str, float] = defaultdict(float)
     boosted_words: set[str] = set()
-    for phrase, boost in zip(phrases, boosts.values(), strict=True):
-        parts = [part.decode("latin-1") for part in to_match_bytes(phrase, verbatim).split()]
+    for phrase, boost in phrases:
+        parts = _split_match_bytes(phrase, verbatim)
         for opening_quote, closing_quote in itertools.product(("", "'"), repeat=2):
             patterns[f" {opening_quote}{' '.join(parts)}{closing_quote} "] += boost
         if boost > 0:
@@ -134,6 +137,11 @@ def to_match_bytes(text: str, verbatim: bool = False) -> bytes:
         text = normalize_apostrophes(compose_marks(text, None)).casefold()
     text = _SINGLE_CHARACTER_WORD.sub(r" \g<0> ", _SPACE_CHARACTER.sub(" ", text))
     return text.encode(errors="surrogateescape")
+
+
+def _split_match_bytes(phrase: str, verbatim: bool) -> list[str]:
+    """Return the words of `to_match_bytes(phrase, verbatim)`, with a code point for each byte."""
+    return [word.decode("latin-1") for word in to_match_bytes(phrase, verbatim).split()]
 
 
 def subtract_boosted_spelling_costs(

@@ -149,7 +149,7 @@ def _build_rankings(
         for candidate, terms in zip(ranked, all_terms, strict=True):
             candidate.terms = terms
     if options.details and isinstance(scored, ScoredBatch):
-        details = build_token_details(scorer.model.vocabulary, scored, scale)
+        details = build_token_details(scorer.model.vocabulary, scored, options)
         for candidate, row in zip(ranked, rows, strict=True):
             candidate.per_token = details[row]
     return ranked

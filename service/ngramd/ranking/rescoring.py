@@ -33,6 +33,7 @@ from ngramd.schema.results import Candidate, Id, Ranking, Rankings
 from ngramd.scoring.scorer import Scorer
 from ngramd.tokenization.ignored_tokens import remove_ignored_tokens
 
+MAX_HISTORY_CHARACTERS = 50 * MAX_HISTORY_WORDS  # earlier text is not tokenized
 _LIST_FIELDS = ("selection", "posterior_scale", "history_weight", "top_k")
 
 
@@ -91,7 +92,9 @@ def encode_rankings(
 
 
 def _join_history(history: str | list[str] | None) -> str:
-    return " ".join(history) if isinstance(history, list) else history or ""
+    """Return the end of `history` as one text, which has the words that the cache can hold."""
+    text = " ".join(history) if isinstance(history, list) else history or ""
+    return text[-MAX_HISTORY_CHARACTERS:]
 
 
 class _Rescorer:

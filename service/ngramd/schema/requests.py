@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
 from msgspec import Meta, Struct, defstruct
 from msgspec.structs import fields
 
+from ngramd.common.offsets import OffsetUnit
 from ngramd.errors import InputError, LimitError
 from ngramd.schema.limits import Limits
 from ngramd.schema.results import Base, Id, ModelName
@@ -133,6 +134,10 @@ class ScoringOptions(ContextOptions, kw_only=True):
         ),
     ] = None
     details: Annotated[bool, describe_field("Add the score of each token.")] = False
+    offset_unit: Annotated[
+        OffsetUnit,
+        describe_field("What `start` and `end` count. JavaScript and Java index by `utf-16`."),
+    ] = "code-point"
 
 
 class RankOptions(ScoringOptions, kw_only=True):
@@ -221,6 +226,13 @@ class TuneOptions(DecodeOptions, kw_only=True):
     ] = 5
 
 
+class WeightDefaults(Struct, forbid_unknown_fields=True, gc=False):
+    """The weights of a list's recognizer, for those that neither the list nor its request sets."""
+
+    lm_weight: Weight | None = None
+    score_weights: dict[str, Weight] | None = None
+
+
 class ListOptions(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     """The fields of one list of a batch, besides its items and its option overrides."""
 
@@ -231,6 +243,10 @@ class ListOptions(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
         describe_field(
             "In a rank, the best outputs of this document's earlier lists are the history."
         ),
+    ] = None
+    defaults: Annotated[
+        WeightDefaults | None,
+        describe_field("The weights to use where neither this list nor the request sets one."),
     ] = None
 
     if TYPE_CHECKING:  # the overrides that are read by name

@@ -149,9 +149,7 @@ def _add_optional_fields(
         for result, item in zip(results, request.texts, strict=True):
             result.id = None if isinstance(item, str) else item.id
     if request.details:
-        details = build_token_details(
-            scorer.model.vocabulary, scored, get_log_base_factor(request.base)
-        )
+        details = build_token_details(scorer.model.vocabulary, scored, request)
         for result, tokens in zip(results, details, strict=True):
             is_blank = isinstance(result, Perplexity) and not result.tokens
             result.per_token = [] if is_blank else tokens

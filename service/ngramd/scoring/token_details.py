@@ -5,8 +5,10 @@ import itertools
 import numpy as np
 
 from ngramd.common.arrays import Int64Array
+from ngramd.common.offsets import convert_offsets
+from ngramd.schema.requests import ScoringOptions
 from ngramd.schema.results import Token
-from ngramd.scoring.log_base import finite_or_none
+from ngramd.scoring.log_base import finite_or_none, get_log_base_factor
 from ngramd.scoring.scorer import ScoredBatch
 from ngramd.tokenization.boundaries import SUFFIX_SPAN
 from ngramd.tokenization.encoder import EncodedBatch
@@ -17,10 +19,11 @@ MAX_UNKNOWN_WORD_LENGTH = 100  # characters shown; one in `following` is repeate
 
 
 def build_token_details(
-    vocabulary: Vocabulary, scored: ScoredBatch, scale: float
+    vocabulary: Vocabulary, scored: ScoredBatch, options: ScoringOptions
 ) -> list[list[Token]]:
-    """Return the predicted tokens of each text in `scored`, log probabilities times `scale`."""
+    """Return the predicted tokens of each text in `scored`, in the units of `options`."""
     encoded, following = scored.encoded, scored.following
+    scale = get_log_base_factor(options.base)
     spans = compute_character_offsets(encoded)
     tokens, fields = (
         _get_token_texts(vocabulary, encoded, spans),
@@ -49,7 +52,14 @@ def build_token_details(
         )
     )
     bounds = np.append(0, np.cumsum(is_predicted))[encoded.offsets].tolist()
-    return [all_tokens[start:end] for start, end in itertools.pairwise(bounds)]
+    details = [all_tokens[start:end] for start, end in itertools.pairwise(bounds)]
+    if (unit := options.offset_unit) != "code-point":
+        for text, text_tokens in zip(encoded.source.input_texts, details, strict=True):
+            convert_offsets((token for token in text_tokens if token.field == "text"), text, unit)
+        if following is not None:
+            suffix_tokens = (token for token in all_tokens if token.field == "following")
+            convert_offsets(suffix_tokens, following.source.input_texts[0], unit)
+    return details
 
 
 def _get_token_texts(

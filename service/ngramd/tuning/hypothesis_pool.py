@@ -38,7 +38,10 @@ class HypothesisPool:
     ) -> None:
         """Create an empty pool for `lists`; `options.score_weights` are the initial weights."""
         self._scorer, self.lists, self._options = scorer, lists, options
-        score_weights = options.score_weights or {}
+        score_weights: dict[str, float] = {}
+        for item in reversed(lists):  # the first list's recognizer gives the initial weights
+            score_weights |= (item.defaults and item.defaults.score_weights) or {}
+        score_weights |= options.score_weights or {}
         self.list_indices = np.zeros(0, np.int64)
         # The key is a candidate's index, or the choices of a path.
         self._hypotheses: list[dict[tuple[int, ...], Candidate | Path]] = [{} for _ in lists]

@@ -176,3 +176,12 @@ def test_details_of_an_empty_candidate_locate_the_following_text(get_model, toke
         tokens = result.ranking[0].per_token
         assert {token.field for token in tokens} == {"following"}
         assert (tokens[0].start, tokens[-1].end) == (0, 15)
+
+
+@pytest.mark.parametrize(("unit", "start"), [("code-point", 2), ("utf-16", 3)])
+def test_token_offsets_count_the_offset_unit(get_model, unit, start):
+    model, options = get_model("words"), {"offset_unit": unit, "eos": False}
+    [candidate] = model.rank(["😀 boat"], following="😀 on", details=True, **options).ranking
+    spans = {token.token: (token.start, token.end) for token in candidate.per_token}
+    assert (spans["boat"], spans["on"]) == ((start, start + 4), (start, start + 2))
+    assert model.explain("😀 boat", **options).per_token[-1].start == start
