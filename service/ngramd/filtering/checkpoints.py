@@ -1,5 +1,6 @@
 """Checkpoints, by which a rerun skips the shards that are finished."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ def run_unless_finished(
     """Return the result of `task`, and whether it was loaded from `checkpoint_path` instead.
 
     It is loaded if `key` is the same, and none of `files`, which `task` reads (the first) and
-    writes (the others), has changed in size or modification time.
+    writes (the others), has changed in content or modification time.
     """
     with suppress(OSError, msgspec.DecodeError):
         checkpoint = msgspec.json.decode(checkpoint_path.read_bytes(), type=_Checkpoint)
@@ -38,10 +39,11 @@ def run_unless_finished(
     return counts, False
 
 
-def _get_signature(path: Path) -> tuple[str, int, int]:
-    status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns
+def _get_signature(path: Path) -> tuple[str, int, str]:
+    with path.open("rb") as file:
+        content_digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+    return str(path.resolve()), path.stat().st_mtime_ns, content_digest
 
 
-def _compute_digest(key: object, signatures: list[tuple[str, int, int]]) -> str:
+def _compute_digest(key: object, signatures: list[tuple[str, int, str]]) -> str:
     return xxhash.xxh3_128_hexdigest(ascii((key, signatures)).encode())

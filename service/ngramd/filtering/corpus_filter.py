@@ -27,12 +27,13 @@ from ngramd.filtering.destinations import (
     check_output_files,
     is_output_directory,
     plan_shard_outputs,
+    plan_success_markers,
 )
 from ngramd.filtering.passes import Output, Pipeline, Shard
 from ngramd.filtering.selection import find_cutoffs
 from ngramd.filtering.text_scorer import open_text_scorer
 from ngramd.formats.records.batch import describe_skipped_records
-from ngramd.io.text_files import STANDARD_INPUT, expand_paths
+from ngramd.io.text_files import STANDARD_INPUT, expand_paths, remove_dataset_markers
 from ngramd.model import BaseModel, StrPath, load
 from ngramd.schema.filtering import FilterOptions, FilterSummary
 from ngramd.schema.validation import is_collection, validate_path, validate_struct
@@ -58,7 +59,7 @@ def filter_corpus(
     if not isinstance(model, BaseModel):
         model = load(validate_path(model, "model"))
     sources: Any = inputs if is_collection(inputs) else [inputs]
-    input_paths = [Path(validate_path(source, "inputs")) for source in sources]
+    input_paths = remove_dataset_markers(Path(validate_path(item, "inputs")) for item in sources)
     if not (paths := expand_paths(input_paths)):
         raise InputError("inputs must include at least one file.", "inputs")
     outputs = [_validate_output(output, "output")]
@@ -68,7 +69,12 @@ def filter_corpus(
         pipeline = Pipeline(model, settings, score_texts)
         if isinstance(outputs[0], Path) and is_output_directory(output, input_paths):
             plan = plan_shard_outputs(input_paths, outputs, settings)
+            markers = plan_success_markers(plan, outputs)
+            for marker in markers:  # a job that waits for one must not start during this run
+                marker.unlink(missing_ok=True)
             counts = _filter_to_directory(pipeline, plan, outputs[0] / CHECKPOINT_DIRECTORY)
+            for marker in markers:
+                marker.touch()
         else:
             check_output_files(paths, outputs, settings)
             counts = _filter_to_file(pipeline, paths, outputs)

@@ -74,7 +74,7 @@ class FilterCounts(Struct):
 
 
 def _count_by_bin(perplexities: Float64Array) -> list[int]:
-    """Return the histogram of `perplexities`, without NaN and INVALID."""
+    """Return the histogram of `perplexities`, without NaN, INVALID and NO_RECORD."""
     indices = np.searchsorted(_INNER_EDGES, perplexities[perplexities >= 0], side="right")
     counts: list[int] = np.bincount(indices, minlength=len(BIN_EDGES)).tolist()
     return counts

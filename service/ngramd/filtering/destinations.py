@@ -16,7 +16,7 @@ from ngramd.formats.records.detection import (
 from ngramd.io.container import is_container
 from ngramd.io.format_detection import is_arpa_file, read_head
 from ngramd.io.outputs import FileType, check_output, is_count_file
-from ngramd.io.text_files import STANDARD_INPUT, expand_paths, get_display_name
+from ngramd.io.text_files import STANDARD_INPUT, SUCCESS_MARKER, expand_paths, get_display_name
 from ngramd.schema.filtering import FilterOptions
 
 OUTPUT_PARAMETERS = ("output", "rejected")
@@ -106,6 +106,19 @@ def plan_shard_outputs(
                 raise InputError(message, "output") from error
         check_output_files([shard], shard_outputs, options)
     return plan
+
+
+def plan_success_markers(plan: dict[Path, list[Path]], outputs: Sequence[Output]) -> set[Path]:
+    """Return the `_SUCCESS` files for `outputs`: one for each above a shard of `plan`."""
+    markers = set()
+    for shard, shard_outputs in plan.items():
+        for output, root in zip(shard_outputs, outputs, strict=True):
+            for source, target in zip(shard.absolute().parents, output.parents, strict=False):
+                if (source / SUCCESS_MARKER).is_file():
+                    markers.add(target / SUCCESS_MARKER)
+                if target == root:
+                    break
+    return markers
 
 
 def _check_output_directories(inputs: Sequence[Path], outputs: Sequence[Output]) -> list[Path]:

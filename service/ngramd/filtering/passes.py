@@ -155,7 +155,7 @@ class Pipeline:
         added_field = None
         if self.options.add_field is not None:
             values = [
-                math.nan if value == INVALID else value if math.isfinite(value) else None
+                math.nan if value == INVALID else value if 0 <= value < math.inf else None
                 for value in perplexities[mask].tolist()
             ]
             added_field = AddedField(self.options.add_field, values)

@@ -16,6 +16,7 @@ from ngramd.scoring.perplexity import TextStatistics
 # Scores are float64[records, 2]. Both columns are NaN for a record that has no perplexity.
 PERPLEXITY, OOV_RATE = 0, 1
 INVALID = -1.0  # in both columns, for an invalid record
+NO_RECORD = -2.0  # in both columns, for an empty row or a repeated header of a table
 BYTES_PER_RECORD = 16
 RECORDS_PER_READ = 1 << 18
 
@@ -31,14 +32,21 @@ def score_rows(
         return score_texts(texts)
 
     errors = ErrorLog(rows.errors.path, rows.errors.skip, rows.errors.unit)  # one per thread
-    batch = Batch(errors, rows.line_numbers, rows.items)
-    scores = np.full((len(rows.items), 2), INVALID)
-    for valid_rows, statistics in batch.apply_function(compute_statistics):
-        start = bisect_left(rows.line_numbers, valid_rows.line_numbers[0])
-        valid_scores = scores[start : start + len(valid_rows.items)]
+    records = file.select_records(rows)
+    batch, line_numbers = Batch(errors, records.line_numbers, records.items), rows.line_numbers
+
+    def find_indices(some_rows: Batch[Any]) -> Any:
+        if len(some_rows.items) == len(line_numbers):
+            return slice(None)
+        return [bisect_left(line_numbers, number) for number in some_rows.line_numbers]
+
+    scores = np.full((len(rows.items), 2), NO_RECORD)
+    scores[find_indices(batch)] = INVALID
+    for valid_rows, statistics in batch.apply_function(compute_statistics) if batch.items else ():
+        indices = find_indices(valid_rows)
         with np.errstate(all="ignore"):
-            valid_scores[:, PERPLEXITY] = np.exp(-statistics.log_probs / statistics.token_counts)
-            valid_scores[:, OOV_RATE] = statistics.oov_counts / statistics.token_counts
+            scores[indices, PERPLEXITY] = np.exp(-statistics.log_probs / statistics.token_counts)
+            scores[indices, OOV_RATE] = statistics.oov_counts / statistics.token_counts
     return scores, errors.first_error
 
 

@@ -9,7 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import BoolArray, Float64Array
-from ngramd.filtering.record_scores import INVALID, OOV_RATE, PERPLEXITY, read_perplexities
+from ngramd.filtering.record_scores import (
+    INVALID,
+    NO_RECORD,
+    OOV_RATE,
+    PERPLEXITY,
+    read_perplexities,
+)
 from ngramd.schema.filtering import FilterOptions
 
 RADIX_BITS = 16
@@ -32,6 +38,7 @@ def select_records(
 
     `first_index` is the index of the first row's record in its file.
     """
+    scores = np.where(scores == NO_RECORD, np.nan, scores)  # like a record without words
     perplexities = scores[:, PERPLEXITY]
     is_kept: BoolArray = perplexities != INVALID
     if options.min_perplexity is not None:
@@ -56,7 +63,7 @@ def find_cutoffs(score_paths: Sequence[Path], fraction: float) -> list[Cutoff]:
     valid_count = defined_count = 0
     for path in score_paths:
         for perplexities in read_perplexities(path):
-            valid_count += int(np.count_nonzero(perplexities != INVALID))
+            valid_count += int(np.count_nonzero(~(perplexities < 0)))  # NaN is valid
             defined_count += int(np.count_nonzero(perplexities >= 0))
     keep_count = min(math.floor(fraction * valid_count + 0.5), defined_count)
     if not keep_count:
@@ -73,7 +80,7 @@ def _select_by_rank(score_paths: Sequence[Path], rank: int) -> tuple[float, int]
     """Return the `rank`-th lowest perplexity in `score_paths`, and its 1-based rank among ties.
 
     This is a radix selection, so memory does not depend on the number of records. The bits of
-    non-negative floats have their numeric order, and those of NaN and INVALID come after them.
+    non-negative floats have their numeric order, and those of NaN and the markers come after them.
     """
     prefix, digit_count = 0, 1 << RADIX_BITS
     for shift in range(64 - RADIX_BITS, -1, -RADIX_BITS):

@@ -3,6 +3,7 @@
 The layouts are `n-gram<TAB>count` as SRILM and Web 1T write it, Google Books Ngrams, and tables.
 """
 
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,13 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ngramd.errors import DataError
-from ngramd.formats.word_table import (
-    LAST_SPACE,
-    SAMPLE_LINE_COUNT,
-    TableLayout,
-    detect_table,
-    read_table,
-)
+from ngramd.formats.count_escapes import EscapeDetector
+from ngramd.formats.records.detection import get_table_format
+from ngramd.formats.tables.layout import SAMPLE_LINE_COUNT, Layout, detect_layout
+from ngramd.formats.tables.reader import TOTAL_LABEL, read_word_rows
+from ngramd.formats.tables.rows import LAST_SPACE
 from ngramd.io.text_files import Source, expand_paths, get_display_name, read_blocks
 from ngramd.tokenization.unicode import to_utf8
 
@@ -35,7 +34,7 @@ WEB_1T_COUNT_FILE = re.compile(r"\dgm-\d+")
 INDEX_FILE = re.compile(r"\dgm\.idx|(googlebooks-.*)?total_?counts.*")
 DOCUMENTATION_FILE = re.compile(r"(readme|license|index)(\.(txt|md|html?))?", re.IGNORECASE)
 WORD_POSITION_HEADING = re.compile(r"(w|word|token)[ _]?\d", re.IGNORECASE)
-LAST_LINE_TOTAL = re.compile(rb"\n(Grand )?(Total|Sum)[^\n]*\s*\Z", re.IGNORECASE)
+LAST_LINE_TOTAL = re.compile(rf"\n{TOTAL_LABEL.pattern}[ \t]+\S*\s*\Z".encode())
 
 
 class CountChunk(NamedTuple):
@@ -44,8 +43,8 @@ class CountChunk(NamedTuple):
     file_name: str
     line_numbers: Sequence[int]  # in the file, by line of `text`
     text: bytes
-    fields_per_year: int = 0  # in Google Books; the second field is the count
-    is_escaped: bool = True  # false for the corpora that are known to have literal backslashes
+    fields_per_year: int  # in Google Books; the second field is the count
+    is_escaped: bool  # whether its backslashes are the escapes of `ngramd count`
 
 
 def read_counts(sources: Iterable[Source]) -> Iterator[CountChunk]:
@@ -57,9 +56,11 @@ def read_counts(sources: Iterable[Source]) -> Iterator[CountChunk]:
         else:
             paths.append(Path(source))
     for path in select_count_files(paths):
-        is_escaped = not _is_web_1t_file(path)
-        for chunk in _read_chunks(get_display_name(path), read_blocks(path, BLOCK_CHARACTERS)):
-            yield chunk if is_escaped else chunk._replace(is_escaped=False)
+        name, blocks = get_display_name(path), read_blocks(path, BLOCK_CHARACTERS)
+        if _is_web_1t_file(path):  # words and a count, with literal backslashes
+            yield from (_make_chunk(name, *block, 0, False) for block in blocks)
+        else:
+            yield from _read_chunks(name, blocks, get_table_format(path))
     yield from _read_chunks("The counts", iter([(1, to_utf8("\n".join(lines), "corpus"))]))
 
 
@@ -98,34 +99,53 @@ def _is_web_1t_file(path: Path) -> bool:
     return bool(in_directory or WEB_1T_COUNT_FILE.fullmatch(_get_base_name(path)))
 
 
-def _read_chunks(name: str, blocks: Iterator[tuple[int, bytes]]) -> Iterator[CountChunk]:
-    """Yield the chunks of the file `name`, given `blocks` of (first line number, text)."""
-    # Concatenated files keep their byte-order marks.
-    blocks = ((line_number, text.replace(BYTE_ORDER_MARK, b"")) for line_number, text in blocks)
-    first_blocks = list(itertools.islice(blocks, 2))
-    if not first_blocks:
+def _read_chunks(
+    name: str, blocks: Iterator[tuple[int, bytes]], file_format: str | None = None
+) -> Iterator[CountChunk]:
+    """Yield the chunks of the file `name`, given `blocks` of (first line number, text).
+
+    Lines of words and a count are passed on as they are, for the parser's kernel to check.
+    """
+    if (first_block := next(blocks, None)) is None:
         return
-    head = first_blocks[0][1]
-    sample = [line.decode() for line in head.split(b"\n", SAMPLE_LINE_COUNT)[:SAMPLE_LINE_COUNT]]
-    blocks = itertools.chain(first_blocks, blocks)
-    fields_per_year = _detect_fields_per_year(sample)
-    layout = None if fields_per_year else detect_table(sample, name)
-    may_have_total = len(first_blocks) == 1 and LAST_LINE_TOTAL.search(head[-1000:])
-    if (
-        layout
-        and layout.number_columns
-        and (may_have_total or not _is_word_count_table(layout, sample))
-    ):
-        lines = (line for _, text in blocks for line in _split_lines(text))
-        yield from _convert_table(lines, layout, name)
+    blocks, head = itertools.chain([first_block], blocks), first_block[1]
+    escapes = EscapeDetector(name, head)
+    if escapes.has_signature:  # so no row is a header or a total, and U+FEFF is part of a word
+        yield from (_make_chunk(name, *block, 0, escapes.is_escaped(block[1])) for block in blocks)
+        return
+    blocks = ((line_number, _remove_byte_order_marks(text)) for line_number, text in blocks)
+    sample = _split_lines(b"\n".join(head.split(b"\n", SAMPLE_LINE_COUNT)[:SAMPLE_LINE_COUNT]))
+    if fields_per_year := _detect_fields_per_year(sample):
+        yield from (_make_chunk(name, *block, fields_per_year, False) for block in blocks)
+        return
+    layout = detect_layout(sample, name, file_format)
+    if layout.number_columns and not _is_word_count_table(layout):
+        lines = itertools.chain.from_iterable(_split_lines(text) for _, text in blocks)
+        yield from _convert_table(lines, layout, name, 1, None if layout.header else escapes)
         return
     for line_number, text in blocks:
-        line_numbers = range(line_number, line_number + len(text) + 1)
-        yield CountChunk(name, line_numbers, text, fields_per_year, not fields_per_year)
+        if layout.number_columns and LAST_LINE_TOTAL.search(text[-1000:]):
+            if (next_block := next(blocks, None)) is None:
+                yield from _convert_table(_split_lines(text), layout, name, line_number, escapes)
+                return
+            text += next_block[1]
+        yield _make_chunk(name, line_number, text, 0, escapes.is_escaped(text))
+
+
+def _make_chunk(
+    name: str, line_number: int, text: bytes, fields_per_year: int, is_escaped: bool
+) -> CountChunk:
+    line_numbers = range(line_number, line_number + len(text) + 1)
+    return CountChunk(name, line_numbers, text, fields_per_year, is_escaped)
+
+
+def _remove_byte_order_marks(text: bytes) -> bytes:
+    """Return `text` without the marks that concatenated files have at the start of a line."""
+    return text.removeprefix(BYTE_ORDER_MARK).replace(b"\n" + BYTE_ORDER_MARK, b"\n")
 
 
 def _split_lines(text: bytes) -> list[str]:
-    return text.decode().removesuffix("\n").split("\n")
+    return io.StringIO(text.decode(), newline="\n").readlines()
 
 
 def _detect_fields_per_year(lines: list[str]) -> int:
@@ -137,17 +157,26 @@ def _detect_fields_per_year(lines: list[str]) -> int:
     return 0
 
 
-def _is_word_count_table(layout: TableLayout, lines: list[str]) -> bool:
-    """Return whether `layout` and the first `lines` are words and a count, without a header."""
+def _is_word_count_table(layout: Layout) -> bool:
+    """Return whether the rows of `layout` are words and a count, with nothing above them."""
     return (
-        layout.delimiter in ("\t", LAST_SPACE)
-        and not (layout.is_quoted or "".join(lines[: layout.first_line_number - 1]).strip())
+        layout.dialect.delimiter in ("\t", LAST_SPACE)
+        and not (layout.dialect.is_quoted or any(row.source.strip() for row in layout.preamble))
         and layout.text_columns == list(range(layout.number_columns[0]))
     )
 
 
-def _convert_table(lines: Iterable[str], layout: TableLayout, name: str) -> Iterator[CountChunk]:
-    """Yield the rows of `lines`, a table with `layout`, as chunks of `n-gram<TAB>count`."""
+def _convert_table(
+    lines: Iterable[str],
+    layout: Layout,
+    name: str,
+    first_line_number: int,
+    escapes: EscapeDetector | None,
+) -> Iterator[CountChunk]:
+    """Yield the rows of `lines`, a table with `layout`, as chunks of `n-gram<TAB>count`.
+
+    `lines` start at `first_line_number`. Without `escapes`, backslashes are text.
+    """
     if len(layout.number_columns) > 1:
         raise DataError(
             f"{name} has {len(layout.number_columns)} columns of numbers. Add a header row that "
@@ -162,11 +191,18 @@ def _convert_table(lines: Iterable[str], layout: TableLayout, name: str) -> Iter
             f"{name} has {len(columns)} columns of text. Add a header row that names one of them "
             '"ngram", or that names them "word1", "word2" and so on.'
         )
-    rows = read_table(lines, layout, name)
+    rows, number_column = (
+        read_word_rows(lines, layout, name, first_line_number),
+        layout.number_columns[0],
+    )
     while batch := list(itertools.islice(rows, ROWS_PER_CHUNK)):
-        # A count that is empty or has spaces must stay one field, for the parser to reject.
-        converted = (
-            " ".join(row.texts).replace("\t", " ") + "\t" + (re.sub(r"\s", "_", row.number) or "?")
-            for row in batch
-        )
-        yield CountChunk(name, [row.line_number for row in batch], "\n".join(converted).encode())
+        converted = []
+        for _, cells in batch:
+            ngram = " ".join(cells[columns[0] : columns[-1] + 1])
+            count = cells[number_column]
+            if not count.isdecimal():  # it must stay one field, for the parser to reject
+                count = re.sub(r"\s", "_", count) or "?"
+            converted.append(ngram.replace("\t", " ").replace("\n", " ") + "\t" + count)
+        text = "\n".join(converted).encode()
+        is_escaped = escapes is not None and escapes.is_escaped(text)
+        yield CountChunk(name, [line_number for line_number, _ in batch], text, 0, is_escaped)

@@ -61,7 +61,7 @@ def encode_counts(chunk: CountChunk, tokenizer: Tokenizer, order: int) -> CountB
         return None
     hash_table, ids = build_hash_table(text, spans)
     words = hash_table.spellings[:-PADDING].tobytes().decode().split("\n")[:-1]
-    if chunk.is_escaped and b"\\" in chunk.text:
+    if chunk.is_escaped:
         words = list(map(unescape_word, words))
     columns = np.arange(lengths.max())
     in_ngram = columns < lengths[:, None]

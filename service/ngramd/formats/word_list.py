@@ -1,29 +1,36 @@
-"""Reading vocabulary lists: one word per line, one line of words, a lexicon, a table or JSON."""
+"""Reading word lists: one word per line, one line of words, a lexicon, a table, JSON or Hunspell."""
 
+import itertools
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from ngramd.common.escapes import unescape_word
 from ngramd.errors import DataError
-from ngramd.formats.word_table import (
+from ngramd.formats.count_escapes import EscapeDetector
+from ngramd.formats.hunspell import is_hunspell_dictionary, read_hunspell_words
+from ngramd.formats.lexicon import read_lexicon
+from ngramd.formats.records.detection import get_table_format
+from ngramd.formats.tables.layout import SAMPLE_LINE_COUNT, Layout, detect_layout
+from ngramd.formats.tables.reader import read_word_rows
+from ngramd.formats.tables.rows import (
     ASCII_WHITESPACE,
     COUNT_HEADING,
-    CSV_DELIMITERS,
     LAST_SPACE,
+    NO_DELIMITER,
     NUMBER,
-    QUOTED_CELL,
-    SAMPLE_LINE_COUNT,
+    SPACE_DELIMITERS,
+    TEMPLATE_HEADING,
     TEXT_HEADING,
-    TableLayout,
-    detect_table,
-    is_annotation,
-    read_table,
-    unquote_cell,
+    Dialect,
+    parse_number,
+    split_rows,
 )
 from ngramd.io.text_files import get_display_name, read_lines
 from ngramd.tokenization.base import Tokenizer
@@ -38,12 +45,16 @@ SPECIAL_TOKEN_ALIASES = {token: token for token in SPECIAL_TOKENS} | {
     "_START_": "<s>",
     "_END_": "</s>",
 }
-KALDI_SYMBOLS = ("<eps>", "#0")  # in a `words.txt`, but not words
-MAX_MEAN_PHONE_BYTES = 2.5  # the mean length of letters and phones; that of words is higher
+KALDI_SYMBOL = re.compile(r"<eps>|#\d+")  # in a `words.txt`, but not a word
 SEPARATORS = re.compile("[ \t\r\n\0]+")
 INVISIBLE_SPACES = "\u00a0\u200b\u202f\u3000"  # that pasted cells have at their edges
-LEXICON_HEADER = re.compile(r"[^\t]+\t[A-Z]?[a-z]{4,}")  # the second cell is not a pronunciation
-NumberedWords = list[tuple[int, str]]
+
+
+class WordEntry(NamedTuple):
+    line_number: int
+    text: str  # a word or a phrase
+    count: float | None = None
+    template: str = ""  # in a list of words to add to a model
 
 
 def tokenize_word_list(words: list[str], tokenizer: Tokenizer) -> list[str]:
@@ -73,106 +84,173 @@ def read_word_list(source: Path | Iterable[str], tokenizer: Tokenizer) -> list[s
 
 def read_words(source: Path | Iterable[str]) -> list[str]:
     """Return the words in `source`, a file or its lines, without normalization."""
-    if isinstance(source, Path):
-        name, lines = get_display_name(source), list(read_lines(source))
-        is_spreadsheet = bool({".csv", ".tsv"} & {suffix.lower() for suffix in source.suffixes})
-    else:
-        name, lines, is_spreadsheet = "The vocabulary", list(source), False
-        to_utf8("".join(lines), "vocabulary")  # rejects lone surrogates
-    words = _parse_json(lines) or _parse_lines(lines, name, is_spreadsheet)
-    for line_number, word in words:
-        if SEPARATORS.search(word):
+    name = get_display_name(source) if isinstance(source, Path) else "The vocabulary"
+    entries = read_word_entries(source, name)
+    to_utf8("".join(entry.text for entry in entries), "vocabulary")  # rejects lone surrogates
+    for entry in entries:
+        if SEPARATORS.search(entry.text):
             raise DataError(
-                f"{name}, line {line_number}: expected one word, got {word[:60]!r}. Put each word "
-                "on a line of its own, and a tab between a word and its pronunciation."
+                f"{name}, line {entry.line_number}: expected one word, got {entry.text[:60]!r}. "
+                "Put each word on a line of its own, and a tab between a word and its "
+                "pronunciation."
             )
-    if not words:
+    return [entry.text for entry in entries]
+
+
+def read_word_entries(
+    source: Path | Iterable[str], name: str = "The word list", has_templates: bool = False
+) -> list[WordEntry]:
+    """Return the words and phrases in `source`, a file or the lines that errors call `name`.
+
+    If `has_templates` is true, a second column of text holds templates, and a single line is one
+    phrase. Raise DataError if the list is empty or ambiguous.
+    """
+    is_file, file_format = isinstance(source, Path), None
+    if isinstance(source, Path):
+        if is_hunspell_dictionary(source):
+            return [WordEntry(1, word) for word in read_hunspell_words(source)]
+        name, file_format = get_display_name(source), get_table_format(source)
+        source = read_lines(source)
+    lines = [line.rstrip("\r\n") + "\n" for line in source]
+    if _has_hunspell_lines(lines):
+        raise DataError(f"{name} is a Hunspell dictionary. Give its .dic file, beside the .aff.")
+    entries = _parse_json(lines)
+    if entries is None:
+        may_have_header = is_file or not has_templates
+        layout = detect_layout(lines[:SAMPLE_LINE_COUNT], name, file_format, None, may_have_header)
+        if has_templates:
+            entries = _parse_templates(lines, layout, name, file_format)
+        else:
+            entries = _parse_words(lines, layout, name, file_format)
+    if not entries:
         raise DataError(f"{name} has no words. List one word per line.")
-    return [word for _, word in words]
+    return _remove_ids(entries)
 
 
-def _parse_json(lines: list[str]) -> NumberedWords:
-    """Return the items or keys of the JSON array or object in `lines`, or [] if there is none."""
-    with suppress(msgspec.DecodeError):
+def _has_hunspell_lines(lines: list[str]) -> bool:
+    """Return whether `lines` are about their own number, and then words with `/FLAGS`."""
+    has_size = bool(lines) and math.isclose(parse_number(lines[0]), len(lines) - 1, rel_tol=0.1)
+    return has_size and any(re.match(r"\w+/\w", line) for line in lines)
+
+
+def _parse_json(lines: list[str]) -> list[WordEntry] | None:
+    """Return the items or keys of the JSON array or object in `lines`, or None if there is none."""
+    with suppress(msgspec.DecodeError, UnicodeEncodeError):
         if lines and lines[0].lstrip().startswith(("[", "{")):
-            words = msgspec.json.decode("\n".join(lines), type=list[str] | dict[str, float])
-            return [(1, word) for word in words if word.strip(ASCII_WHITESPACE)]
-    return []
+            value = msgspec.json.decode("".join(lines), type=list[str] | dict[str, float])
+            counts = value.items() if isinstance(value, dict) else ((word, None) for word in value)
+            return [WordEntry(1, *item) for item in counts if item[0].strip(ASCII_WHITESPACE)]
+    return None
 
 
-def _parse_lines(lines: list[str], name: str, is_spreadsheet: bool) -> NumberedWords:
-    rows = [(number, line.strip(ASCII_WHITESPACE)) for number, line in enumerate(lines, 1)]
-    rows = [(number, text) for number, text in rows if text]
-    if len(rows) > 2 and rows[0][1].startswith("```") and rows[-1][1] == "```":
-        del rows[-1], rows[0]
-    while len(rows) > 1 and is_annotation(rows[0][1]):
-        del rows[0]
-    if not rows:
-        return []
-    layout = detect_table(lines[:SAMPLE_LINE_COUNT], name)
-    has_numbers = layout and layout.number_columns and layout.delimiter != LAST_SPACE
-    if len(rows) == 1 and not (has_numbers or TEXT_HEADING.fullmatch(rows[0][1])):
-        return [(rows[0][0], word) for word in _split_single_line(rows[0][1])]
-    if layout:
-        return _parse_table(lines, layout, name)
-    if _is_lexicon([text for _, text in rows]):
-        return [(number, _strip_variant_number(SEPARATORS.split(text)[0])) for number, text in rows]
-    if all(QUOTED_CELL.fullmatch(text) for _, text in rows):
-        rows = [(number, unquote_cell(text)) for number, text in rows]
-    if is_spreadsheet and COUNT_HEADING.fullmatch(rows[0][1]):
-        raise DataError(f"{name} has a column {rows[0][1]!r} but none of words. Add that column.")
-    if is_spreadsheet and TEXT_HEADING.fullmatch(rows[0][1]):
-        del rows[0]
-    return [(number, _strip_numbers(text)) for number, text in rows]
+def _parse_words(
+    lines: list[str], layout: Layout, name: str, file_format: str | None
+) -> list[WordEntry]:
+    if entries := _parse_lexicon(lines, layout, name):
+        return entries
+    first_row = next(iter(layout.sample), None)
+    if first_row and file_format and COUNT_HEADING.fullmatch(first_row.source.strip()):
+        raise DataError(f"{name} has a column of counts but none of words. Add that column.")
+    is_single_line = len(layout.sample) == 1 and not "".join(lines[SAMPLE_LINE_COUNT:]).strip()
+    if first_row and is_single_line and not (layout.header or layout.number_columns):
+        words = _split_single_line(first_row.source.strip(ASCII_WHITESPACE))
+        return [WordEntry(first_row.line_number, word) for word in words]
+    if len(layout.text_columns) > 1:
+        # After a tab, anything but a single word is a pronunciation or a spelling in pieces.
+        cells = [row.strip_cells(layout.dialect.column_count) for row in layout.sample]
+        word_count = sum(row[layout.text_columns[1]].isalpha() for row in cells)
+        if layout.dialect.delimiter != "\t" or 2 * word_count > len(cells):
+            raise DataError(
+                f"{name} has {len(layout.text_columns)} columns of text. Add a header row that "
+                'names one of them "word", or list one word per line.'
+            )
+    return _parse_table(lines, layout, name, None)
+
+
+def _parse_templates(
+    lines: list[str], layout: Layout, name: str, file_format: str | None
+) -> list[WordEntry]:
+    """Return the entries of `lines`, a table with `layout` that may have a column of templates."""
+    if len(layout.sample) > 1 and (entries := _parse_lexicon(lines, layout, name)):
+        return entries
+    delimiter, column_count = layout.dialect.delimiter, layout.dialect.column_count
+    template_column = next(iter(layout.find_columns(TEMPLATE_HEADING)), None)
+    if template_column is None and sum(map(bool, layout.header)) > 1:
+        if not (layout.number_columns and layout.find_columns(TEXT_HEADING)):
+            raise DataError(
+                f"{name}, line {layout.preamble[-1].line_number} may be a header or a word to add. "
+                'Name the columns "word" and "template" or "count", in a row above all words.'
+            )
+    elif template_column is None and not layout.number_columns:
+        dialect = layout.dialect._replace(is_quoted=True, column_count=max(column_count, 2))
+        if delimiter == NO_DELIMITER:  # in the first lines
+            dialect = dialect._replace(delimiter="," if file_format == "csv" else "\t")
+        layout, template_column = layout._replace(dialect=dialect, text_columns=[0]), 1
+    if not layout.header and len(layout.text_columns) + len(layout.number_columns) > 2:
+        raise DataError(f"{name}: expected 1 or 2 columns, or a header row that names them.")
+    entries = _parse_table(lines, layout, name, template_column)
+    for line_number, text, count, _ in entries:
+        line, problem = lines[line_number - 1], ""
+        is_untyped = not (layout.header or layout.number_columns or file_format)
+        if "\n" in text:
+            raise DataError(
+                f"{name}, line {line_number} cannot be parsed: its quote is not closed."
+            )
+        if is_untyped and "\t" not in line and ("," in line or ";" in line):
+            problem = "a comma or semicolon is ambiguous. Use a tab, or name the file .csv."
+        elif delimiter in SPACE_DELIMITERS and count is None and entries[0].count is not None:
+            problem = "most lines end in a count, but this one does not. Put phrases in quotes."
+        if problem:
+            raise DataError(f"{name}, line {line_number}: {problem}")
+    return entries
+
+
+def _parse_table(
+    lines: list[str], layout: Layout, name: str, template_column: int | None
+) -> list[WordEntry]:
+    """Return an entry for each row of `lines`, a table with `layout`."""
+    text_column, number_columns = layout.text_columns[0], layout.number_columns
+    entries = []
+    for line_number, cells in read_word_rows(
+        lines, layout._replace(text_columns=[text_column]), name
+    ):
+        count = parse_number(cells[number_columns[0]]) if len(number_columns) == 1 else math.nan
+        template = "" if template_column is None else cells[template_column]
+        entries.append(
+            WordEntry(
+                line_number, cells[text_column], count if math.isfinite(count) else None, template
+            )
+        )
+    if layout.dialect.delimiter == LAST_SPACE:
+        fields = [entry.text.split(" ") for entry in entries]
+        if all(numbers and all(map(NUMBER.fullmatch, numbers)) for _, *numbers in fields):
+            return [WordEntry(entry.line_number, entry.text.split(" ")[0]) for entry in entries]
+    text = "".join(lines).encode(errors="replace")
+    if number_columns and EscapeDetector(name, text).is_escaped(text):
+        return [entry._replace(text=unescape_word(entry.text)) for entry in entries]
+    return entries
+
+
+def _parse_lexicon(lines: list[str], layout: Layout, name: str) -> list[WordEntry]:
+    return list(itertools.starmap(WordEntry, read_lexicon(lines, layout, name)))
 
 
 def _split_single_line(line: str) -> list[str]:
     """Return the words of `line`, which whitespace, commas or semicolons separate."""
-    words = SEPARATORS.split(_strip_numbers(line))
-    if re.match(r"[^ \t]+\t[^\t]+ [^\t]+$", line) and _is_lexicon([line]):
-        return words[:1]
-    for delimiter in () if NUMBER.fullmatch(line) else CSV_DELIMITERS:
+    words = SEPARATORS.split(line)
+    for delimiter in () if NUMBER.fullmatch(line) else ",;":
         has_delimiters = len(words) > 1 and all(word.endswith(delimiter) for word in words[:-1])
         if has_delimiters or (len(words) == 1 and delimiter in line.strip(delimiter)):
-            cells = (unquote_cell(cell.strip(ASCII_WHITESPACE)) for cell in line.split(delimiter))
-            return [cell for cell in cells if cell]
+            return list(filter(None, next(split_rows([line], Dialect(delimiter))).strip_cells()))
     return words
 
 
-def _parse_table(lines: list[str], layout: TableLayout, name: str) -> NumberedWords:
-    is_csv = layout.delimiter in CSV_DELIMITERS
-    if is_csv and len(layout.text_columns) > 1 and not layout.number_columns:
-        raise DataError(
-            f"{name} has {len(layout.text_columns)} columns of text. Add a header row that names "
-            'one of them "word", or list one word per line.'
-        )
-    rows = read_table(lines, layout._replace(text_columns=layout.text_columns[:1]), name)
-    words = [(row.line_number, _strip_numbers(row.texts[0])) for row in rows]
-    if not layout.number_columns:
-        entries = [lines[number - 1] for number, _ in words[:SAMPLE_LINE_COUNT]]
-        if entries[1:] and LEXICON_HEADER.fullmatch(entries[0]) and _is_lexicon(entries[1:]):
-            del words[0]
-        return [(number, _strip_variant_number(word)) for number, word in words]
-    if words and words[0][1] == KALDI_SYMBOLS[0]:
-        return [(number, word) for number, word in words if word not in KALDI_SYMBOLS]
-    return [(number, unescape_word(word)) for number, word in words]  # as `ngramd count` wrote it
-
-
-def _is_lexicon(lines: list[str]) -> bool:
-    """Return whether `lines` each have a word and then its letters or phones."""
-    entries = [SEPARATORS.split(line)[1:] for line in lines]
-    # Kaldi's phones may have a suffix for their position in the word.
-    symbols = [re.sub(r"\d*(_[BIES])?$", "", symbol) for entry in entries for symbol in entry]
-    has_symbols = 10 * sum(map(bool, entries)) >= 9 * len(entries)
-    return has_symbols and len("".join(symbols).encode()) <= MAX_MEAN_PHONE_BYTES * len(symbols)
-
-
-def _strip_variant_number(word: str) -> str:
-    """Return `word` without the `(2)` by which a lexicon numbers its pronunciations."""
-    return re.sub(r"(?<=.)\(\d+\)$", "", word)
-
-
-def _strip_numbers(text: str) -> str:
-    """Return the first field of `text` if all the others are numbers, or else `text`."""
-    word, *others = SEPARATORS.split(text)
-    return word if all(map(NUMBER.fullmatch, others)) else text
+def _remove_ids(entries: list[WordEntry]) -> list[WordEntry]:
+    """Return `entries` without their counts if those are consecutive, and so ids or ranks."""
+    if (entries[0].text, entries[0].count) == ("<eps>", 0):
+        return [
+            WordEntry(*entry[:2]) for entry in entries if not KALDI_SYMBOL.fullmatch(entry.text)
+        ]
+    first_id = int(entries[0].count == 1)
+    has_ids = all(entry.count == index for index, entry in enumerate(entries, first_id))
+    return [entry._replace(count=None) for entry in entries] if has_ids and entries[2:] else entries

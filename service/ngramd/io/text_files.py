@@ -1,6 +1,7 @@
 """Reading text files: UTF-8, plain or compressed, with any line ends."""
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,12 +15,20 @@ from ngramd.errors import DataError, NgramdError
 
 STANDARD_INPUT = Path("-")
 Source = str | os.PathLike[str]  # a line, or the path of a file or directory
+# What Spark, Hadoop and Databricks write beside the shards of a dataset.
+SUCCESS_MARKER = "_SUCCESS"
+DATASET_MARKER = re.compile(
+    rf"{SUCCESS_MARKER}|_(common_|spark_)?metadata|_temporary|_(started|committed)_\w+"
+)
 
 
 def expand_paths(paths: Iterable[Path]) -> list[Path]:
-    """Return `paths` with each directory replaced by its sorted files, except hidden ones."""
+    """Return `paths` with each directory replaced by its sorted files.
+
+    Hidden files in a directory are omitted, and so are the markers of a dataset.
+    """
     files = []
-    for path in paths:
+    for path in remove_dataset_markers(paths):
         try:
             is_directory = path != STANDARD_INPUT and stat.S_ISDIR(path.stat().st_mode)
         except FileNotFoundError as error:
@@ -32,11 +41,21 @@ def expand_paths(paths: Iterable[Path]) -> list[Path]:
             files += [
                 file
                 for file in descendants
-                if not any(part.startswith(".") for part in file.relative_to(path).parts)
+                if not any(map(_is_hidden, file.relative_to(path).parts))
             ]
         else:
             files.append(path)
     return files
+
+
+def remove_dataset_markers(paths: Iterable[Path]) -> list[Path]:
+    """Return `paths` without the markers that a shell's `*` matches, unless all are markers."""
+    paths = list(paths)
+    return [path for path in paths if not DATASET_MARKER.fullmatch(path.name)] or paths
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or bool(DATASET_MARKER.fullmatch(name))
 
 
 def get_display_name(path: Path) -> str:

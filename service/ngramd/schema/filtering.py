@@ -31,7 +31,7 @@ class FilterOptions(RecordOptions, frozen=True, kw_only=True):
     ] = None
     add_field: Annotated[
         Annotated[str, Meta(min_length=1)] | None,
-        describe_field("Store the perplexity in this field of each record that is written."),
+        describe_field("Store the perplexity in this field, or dotted path, of each record."),
     ] = None
     verbatim: Annotated[bool, describe_field("Look up words exactly as they are written.")] = False
     threads: Annotated[
@@ -52,8 +52,12 @@ class FilterOptions(RecordOptions, frozen=True, kw_only=True):
         if self.add_field is not None:
             if not self.add_field.isprintable():
                 raise InputError("add_field must consist of printable characters.", "add_field")
-            text_names = {self.text_field.casefold(), self.text_field.partition(".")[0].casefold()}
-            if self.add_field.strip().casefold() in text_names:
+            keys, text_keys = (
+                name.strip().casefold().split(".") for name in (self.add_field, self.text_field)
+            )
+            if not all(keys):
+                raise InputError("add_field must be a name or a dotted path of names.", "add_field")
+            if keys[: len(text_keys)] == text_keys[: len(keys)]:
                 message = "add_field would overwrite the text of each record. Choose another name."
                 raise InputError(message, "add_field")
 
@@ -74,7 +78,7 @@ class FilterSummary(Struct):
     kept: int
     rejected: int
     invalid: int
-    undefined: int  # valid records that have no perplexity, such as those without words
+    undefined: int  # valid records without a perplexity, and the empty rows of tables
     max_kept_perplexity: float | None
     shards: int
     skipped_shards: int  # finished by an earlier run, and included in the other counts

@@ -1,6 +1,7 @@
 """The interface that each record format implements, and line splitting, which most of them use."""
 
 import io
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,16 +14,19 @@ from ngramd.io.text_files import describe_encoding_error
 
 # Large enough to amortize a library call, small enough for its arrays to stay in the CPU cache.
 BATCH_BYTES = 1 << 18
-CODE_FENCE = "```"
-CODE_FENCE_PROBLEM = "this line is a Markdown code fence. Delete it."
 WriteFunction = Callable[[Any], object]
 
 
 class AddedField(NamedTuple):
     """A field to store in the records that are written, with one value per record."""
 
-    name: str
-    values: Sequence[float | None]  # NaN for an invalid row, which is written unchanged
+    name: str  # a column, or a dotted path in a format that nests
+    values: Sequence[float | str | None]  # NaN for a row that is written unchanged
+
+
+def is_unchanged(value: float | str | None) -> bool:
+    """Return whether `value`, an item of `AddedField.values`, leaves its row unchanged."""
+    return isinstance(value, float) and math.isnan(value)
 
 
 class RecordFile(ABC, Generic[RecordT]):
@@ -40,6 +44,10 @@ class RecordFile(ABC, Generic[RecordT]):
     @abstractmethod
     def read_rows(self) -> Iterator[Batch[Any]]:
         """Yield the rows of the file in non-empty batches of about BATCH_BYTES."""
+
+    def select_records(self, rows: Batch[Any]) -> Batch[Any]:
+        """Return `rows` without those that hold no data, such as the empty rows of a table."""
+        return rows
 
     @abstractmethod
     def parse_rows(self, rows: Sequence[Any]) -> Sequence[Any]:

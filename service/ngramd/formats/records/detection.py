@@ -35,6 +35,12 @@ def get_suffix_format(path: Path) -> RecordFormat | None:
     return next(filter(None, map(FORMATS_BY_SUFFIX.get, suffixes)), None)
 
 
+def get_table_format(path: Path) -> RecordFormat | None:
+    """Return "csv" or "tsv" if the name of `path` specifies that format, or else None."""
+    suffix_format = get_suffix_format(path)
+    return suffix_format if suffix_format in ("csv", "tsv") else None
+
+
 def resolve_format(path: Path, options: RecordOptions) -> RecordFormat:
     """Return `options.format` if it is set, else the format of the name of `path`, else "text"."""
     return options.format or get_suffix_format(path) or "text"

@@ -59,6 +59,15 @@ class FieldSelector(Generic[RecordT]):
         return f'there is no field "{missing}". The fields found are: {listed or "none"}.{remedy}'
 
 
+def make_nesting_error(path: str, key: str) -> InputError:
+    """Return the error for a dotted `path` whose `key` belongs to a value that cannot have it."""
+    return InputError(
+        f'The field "{path}" cannot be stored, because "{key}" would be part of a value that is '
+        "neither an object nor a list with that index. Choose another name.",
+        "add_field",
+    )
+
+
 def _get_nested_value(record: Mapping[str, Any], path: str) -> Any:
     """Return `record[path]`, else the value at the dotted `path` in it, else `_MISSING`."""
     if path in record:

@@ -3,7 +3,6 @@
 import codecs
 import itertools
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,16 +13,17 @@ import msgspec
 from ngramd.errors import DataError, InputError
 from ngramd.formats.records import base
 from ngramd.formats.records.base import (
-    CODE_FENCE,
-    CODE_FENCE_PROBLEM,
     AddedField,
     RecordFile,
     WriteFunction,
     decode_utf8,
+    is_unchanged,
     split_lines,
 )
 from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.formats.records.field_selector import FieldSelector, RecordT
+from ngramd.formats.records.json_fields import JsonFieldWriter
+from ngramd.formats.tables.reader import CODE_FENCE, CODE_FENCE_ROW
 from ngramd.io.text_files import get_display_name
 
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -33,7 +33,6 @@ _WHITESPACE = re.compile(r"[ \t\r\n]*")
 _ARRAY_START = re.compile(rb"\s*\[\s*(?:[{\]]|$)")
 _INDENTED_OBJECT_START = re.compile(rb"\s*\{[ \t]*[\r\n]")
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
-_decode_raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def open_json_file(
@@ -94,7 +93,7 @@ class JsonLinesFile(RecordFile[RecordT]):
 
     def _describe_decode_error(self, row: bytes, error: Exception) -> str:
         if row.startswith(CODE_FENCE.encode()):
-            return CODE_FENCE_PROBLEM
+            return CODE_FENCE_ROW
         if row.lstrip().startswith((b"//", b"#")):
             return "this line is a comment, which JSON does not allow. Delete it."
         if isinstance(error, RecursionError):
@@ -253,25 +252,8 @@ def _select_objects(
     objects = list(map(rows.__getitem__, indices))
     if added_field is None:
         return objects
-    key = msgspec.json.encode(added_field.name)
-    escaped_key = json.dumps(added_field.name).encode()
-    for index, (row, value) in enumerate(zip(objects, added_field.values, strict=True)):
-        if value is not None and math.isnan(value):
-            continue
-        end = row.rindex(b"}")
-        may_have_field = key in row or (escaped_key != key and escaped_key in row)
-        if may_have_field and added_field.name in (fields := _parse_raw_fields(row)):
-            objects[index] = msgspec.json.encode(fields | {added_field.name: value})
-            objects[index] += row[end + 1 :]
-        else:
-            encoded_value = msgspec.json.encode(value)
-            objects[index] = b"%b, %b: %b%b" % (row[:end].rstrip(), key, encoded_value, row[end:])
-    return objects
-
-
-def _parse_raw_fields(row: bytes) -> dict[str, msgspec.Raw]:
-    """Return the source text of each field of the object `row`, or {} if msgspec rejects it."""
-    try:
-        return _decode_raw_fields(row.removeprefix(codecs.BOM_UTF8))
-    except DECODE_ERRORS:
-        return {}
+    set_field = JsonFieldWriter(added_field.name).set_field
+    return [
+        row if is_unchanged(value) else set_field(row, msgspec.json.encode(value))
+        for row, value in zip(objects, added_field.values, strict=True)
+    ]

@@ -1,12 +1,15 @@
-"""Reading and writing Parquet files with pyarrow."""
+"""Reading and writing Parquet files. Importing this module requires pyarrow."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
+import pyarrow
+import pyarrow.parquet
+
 from ngramd.errors import DataError, InputError
-from ngramd.formats.records import base
+from ngramd.formats.records import arrow_arrays, base, parquet_encoding
 from ngramd.formats.records.base import AddedField, RecordFile, WriteFunction
 from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.formats.records.field_selector import FieldSelector, RecordT
@@ -34,20 +37,20 @@ class ParquetFile(RecordFile[RecordT]):
         """Open `errors.path` to read the fields of `selector`, until `stack` is closed."""
         super().__init__(selector, errors)
         errors.unit, self._name = "row", get_display_name(errors.path)
-        try:
-            import pyarrow
-            import pyarrow.parquet
-        except ImportError:
-            message = f"Reading {self._name} requires pyarrow. Install ngramd[parquet]."
-            raise DataError(message) from None
-        self._arrow: Any = pyarrow
         source = stack.enter_context(self._open_seekable_file())
-        with self._translate_errors():
-            self._file = self._arrow.parquet.ParquetFile(
-                source, buffer_size=READ_BUFFER_BYTES, pre_buffer=False
+
+        def open_file(int96_unit: str) -> Any:
+            return pyarrow.parquet.ParquetFile(
+                source,
+                buffer_size=READ_BUFFER_BYTES,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit=int96_unit,
             )
+
+        with self._translate_errors():
+            self._file = open_file(parquet_encoding.choose_int96_unit(open_file, self._name))
         self._schema = self._file.schema_arrow
-        self._columns = self._find_columns()
+        self._paths = self._find_paths()
 
     @contextmanager
     def _open_seekable_file(self) -> Iterator[IO[bytes]]:
@@ -66,21 +69,21 @@ class ParquetFile(RecordFile[RecordT]):
     def _translate_errors(self) -> Iterator[None]:
         try:
             yield
-        except (self._arrow.ArrowException, OSError) as error:
+        except (pyarrow.ArrowException, OSError) as error:
             message = f"{self._name} is not a complete Parquet file ({error}). Copy it again."
             raise DataError(message) from error
 
-    def _find_columns(self) -> list[str]:
-        """Return the top-level columns that hold the selected fields."""
-        columns = []
+    def _find_paths(self) -> dict[str, list[str]]:
+        """Return the keys of each selected field that has a column, by its name in the input."""
+        paths = {}
         for field, name in self.selector.input_names.items():
-            column = name if name in self._schema.names else name.partition(".")[0]
-            if column in self._schema.names:
-                columns.append(column)
+            keys = arrow_arrays.split_path(name, self._schema.names)
+            if keys[0] in self._schema.names:
+                paths[name] = keys
             elif field in self.selector.required_fields:
                 problem = self.selector.describe_missing_field(field, self._schema.names)
                 raise DataError(f"{self._name}: {problem}")
-        return list(dict.fromkeys(columns))
+        return paths
 
     def read_rows(self) -> Iterator[Batch[Any]]:
         row_number = 1
@@ -95,9 +98,14 @@ class ParquetFile(RecordFile[RecordT]):
 
     def parse_rows(self, rows: Any) -> list[RecordT]:
         try:
-            records = rows.select(self._columns).to_pylist()
+            columns = [arrow_arrays.get_values(rows, keys) for keys in self._paths.values()]
         except UnicodeDecodeError as error:
             raise InputError(describe_encoding_error(has_nul=False)) from error
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"a selected field has an unsupported value ({error}).") from error
+        records = (
+            dict(zip(self._paths, values, strict=True)) for values in zip(*columns, strict=True)
+        )
         return list(map(self.selector.select_fields, records))
 
     def get_layout(self) -> object:
@@ -106,36 +114,36 @@ class ParquetFile(RecordFile[RecordT]):
     def serialize_rows(
         self, rows: Any, indices: Sequence[int], added_field: AddedField | None
     ) -> Any:
-        table = self._arrow.Table.from_batches([rows])
-        selected = table.take(self._arrow.array(indices, self._arrow.int64()))
-        return selected if added_field is None else self._set_column(selected, added_field)
-
-    def _set_column(self, table: Any, field: AddedField) -> Any:
-        values = self._arrow.array(field.values, self._arrow.float64(), from_pandas=True)
-        if field.name in table.column_names:
-            return table.set_column(table.column_names.index(field.name), field.name, values)
-        return table.append_column(field.name, values)
+        selected = arrow_arrays.take_rows(rows, indices)
+        # The order of a dictionary survives the merging of batches only if they all share it.
+        selected = arrow_arrays.remove_unused_values(selected, include_ordered=False)
+        return selected if added_field is None else arrow_arrays.set_field(selected, added_field)
 
     @contextmanager
     def open_writer(self, stream: IO[bytes], added_name: str | None) -> Iterator[WriteFunction]:
-        empty_table = self._schema.empty_table()
+        schema, added_keys = self._schema, []
         if added_name is not None:
-            empty_table = self._set_column(empty_table, AddedField(added_name, []))
-        tables, size = [], 0
+            columns = [pyarrow.nulls(0, field.type) for field in schema]
+            no_rows = pyarrow.record_batch(columns, schema=schema)
+            added_keys = arrow_arrays.split_path(added_name, schema.names)
+            schema = arrow_arrays.set_field(no_rows, AddedField(added_name, [])).schema
+        schema = schema.with_metadata(parquet_encoding.get_metadata(self._file, added_keys))
+        options = parquet_encoding.get_writer_options(self._file, added_name)
+        batches, size = [], 0
 
-        def write_table(table: Any) -> None:
+        def write_rows(rows: Any) -> None:
             nonlocal size
-            tables.append(table)
-            size += table.nbytes
+            batches.append(rows)
+            size += rows.get_total_buffer_size()
             if size >= ROW_GROUP_BYTES:
                 write_row_group()
                 size = 0
 
         def write_row_group() -> None:
-            if any(map(len, tables)):
-                writer.write_table(self._arrow.concat_tables(tables))
-            tables.clear()
+            for rows in pyarrow.Table.from_batches(batches, schema).combine_chunks().to_batches():
+                writer.write_batch(arrow_arrays.remove_unused_values(rows, include_ordered=True))
+            batches.clear()
 
-        with self._arrow.parquet.ParquetWriter(stream, empty_table.schema) as writer:
-            yield write_table
+        with pyarrow.parquet.ParquetWriter(stream, schema, **options) as writer:
+            yield write_rows
             write_row_group()

@@ -18,7 +18,6 @@ from ngramd.formats.records.csv_file import CsvFile
 from ngramd.formats.records.detection import resolve_format
 from ngramd.formats.records.field_selector import FieldSelector, RecordT
 from ngramd.formats.records.json_files import open_json_file
-from ngramd.formats.records.parquet_file import ParquetFile
 from ngramd.formats.records.plain_text import PlainTextFile
 from ngramd.io.text_files import expand_paths, get_display_name, read_byte_chunks
 from ngramd.schema.records import RecordOptions, TextRecord
@@ -39,6 +38,15 @@ def open_record_file(
     file_format = resolve_format(path, options)
     with ExitStack() as stack:
         if file_format == "parquet":
+            try:
+                import pyarrow  # noqa: F401
+            except ImportError:
+                name = get_display_name(path)
+                raise DataError(
+                    f"Reading {name} requires pyarrow. Install ngramd[parquet]."
+                ) from None
+            from ngramd.formats.records.parquet_file import ParquetFile
+
             yield ParquetFile(selector, errors, stack)
             return
         source: Any = read_byte_chunks(path, base.BATCH_BYTES)
@@ -108,7 +116,7 @@ def parse_file(
     file: RecordFile[Any], parse_rows: Callable[[Sequence[Any]], Sequence[ItemT]]
 ) -> Iterator[Batch[ItemT]]:
     """Yield `parse_rows(rows)` for the valid rows of `file`; report others to `file.errors`."""
-    for rows in file.read_rows():
-        for valid_rows, records in rows.apply_function(parse_rows):
+    for rows in map(file.select_records, file.read_rows()):
+        for valid_rows, records in rows.apply_function(parse_rows) if rows.items else ():
             yield valid_rows.replace_items(records)
     file.errors.warn_if_skipped()

@@ -1,9 +1,6 @@
 """Reading the list of words to add: a term on each line, optionally a tab and its template."""
 
-import csv
-import itertools
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,19 +8,14 @@ import numpy as np
 
 from ngramd.errors import DataError, InputError
 from ngramd.execution.job import Job
-from ngramd.formats.word_table import MAX_PREAMBLE_ROWS
-from ngramd.io.text_files import get_display_name, read_lines
+from ngramd.formats.word_list import read_word_entries
+from ngramd.io.text_files import get_display_name
 from ngramd.schema.validation import validate_value
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.factory import override_tokenizer
 from ngramd.training.arguments import validate_word_source
 from ngramd.training.corpus import VocabularyConfig, concatenate_ids, encode_corpus
 from ngramd.vocabulary.vocabulary import BOS, SPECIAL_TOKENS
-
-# A comment, the separator hint of a spreadsheet, or a Markdown code fence.
-COMMENT_LINE = re.compile(r"#(\s|$)|sep=.$|```")
-TERM_HEADING = re.compile(r"(new[ _])?(word|term|phrase|token)s?:?", re.IGNORECASE)
-TEMPLATE_HEADING = re.compile(r"template|like|(existing|similar)([ _]\w+)?", re.IGNORECASE)
 
 
 class Term(NamedTuple):
@@ -47,9 +39,11 @@ def read_terms(source: object) -> list[Term]:
         terms = [Term(text, template or "", "add_words") for text, template in templates.items()]
     else:
         lines = validate_word_source(source, "add_words")
-        terms = list(_parse_lines(lines))
-        terms = _remove_header(terms) if isinstance(lines, Path) else terms
-        terms = [term for term in terms if term.text]
+        name = get_display_name(lines) if isinstance(lines, Path) else "add_words"
+        terms = [
+            Term(entry.text, entry.template, f"{name}, line {entry.line_number}")
+            for entry in read_word_entries(lines, name, has_templates=True)
+        ]
     if not terms:
         raise DataError("add_words has no words. Give one word per line.")
     return terms
@@ -75,63 +69,6 @@ def tokenize_terms(terms: list[Term], tokenizer: Tokenizer, job: Job) -> list[Ad
             template_word = templates[index % len(templates)] if templates else None
             added_words.append(AddedWord(word, template_word, term.location))
     return added_words
-
-
-def _remove_header(rows: list[Term]) -> list[Term]:
-    """Return the `rows` of a file without its header row and the title rows above that.
-
-    Raises DataError if the file has no header row and starts with what may be a title.
-    """
-    rows = list(itertools.dropwhile(lambda row: not row.text, rows))
-    index = next((index for index, row in enumerate(rows) if row.template), MAX_PREAMBLE_ROWS)
-    if index < MAX_PREAMBLE_ROWS:
-        first_cell, second_cell, _ = rows[index]
-        if TEMPLATE_HEADING.fullmatch(first_cell) and TERM_HEADING.fullmatch(second_cell):
-            return [
-                Term(row.template, row.text, row.location) if row.template else row
-                for row in rows[index + 1 :]
-            ]
-        if TERM_HEADING.fullmatch(first_cell):
-            return rows[index + 1 :]
-    if len(rows) > 1 and TERM_HEADING.fullmatch(rows[0].text):
-        return rows[1:]
-    if len(rows) > 2 and rows[2].text and not (rows[0].template or rows[1].text):
-        is_double_spaced = not any(row.text for row in rows[1::2])
-        if " " in rows[0].text and not is_double_spaced:
-            raise DataError(
-                f"{rows[0].location}: {rows[0].text[:60]!r} may be a title or a phrase to add. "
-                'Start a title with "# ", or delete the empty line after a phrase.'
-            )
-    return rows
-
-
-def _parse_lines(source: Path | Iterator[str]) -> Iterator[Term]:
-    """Yield a Term for each non-comment line of `source`; its text is "" for an empty row."""
-    name = get_display_name(source) if isinstance(source, Path) else "add_words"
-    is_csv = isinstance(source, Path) and ".csv" in map(str.lower, source.suffixes)
-    for number, line in enumerate(read_lines(source) if isinstance(source, Path) else source, 1):
-        location, line = f"{name}, line {number}", line.rstrip("\r\n")
-        if COMMENT_LINE.match(line):
-            continue
-        delimiter = "\t"
-        if "\t" not in line and ("," in line or ";" in line):
-            if not is_csv:
-                raise DataError(
-                    f"{location}: a comma or semicolon is ambiguous. Separate a word from the "
-                    "existing one by a tab, or name the file .csv."
-                )
-            delimiter = "," if "," in line else ";"
-        try:
-            row = next(csv.reader([line.strip(" ")], delimiter=delimiter, strict=True))
-        except csv.Error as error:
-            raise DataError(f"{location} cannot be parsed: {error}.") from error
-        cells = [cell.strip() for cell in row]
-        if any(cells) and not cells[0]:
-            raise DataError(f"{location}: the first column, for the new word, is empty.")
-        cells = [cell for cell in cells if cell]
-        if len(cells) > 2:
-            raise DataError(f"{location}: expected 1 or 2 columns, got {len(cells)}.")
-        yield Term("".join(cells[:1]), "".join(cells[1:]), location)
 
 
 def _tokenize_lines(lines: list[str], tokenizer: Tokenizer, job: Job) -> list[list[str]]:

@@ -1,0 +1,48 @@
+"""Deciding whether the backslashes of a count file are the escapes of `ngramd count`, or text."""
+
+import re
+
+from ngramd.errors import DataError
+
+# `ngramd count` starts with the special tokens, and each sentence has both boundaries.
+SIGNATURE = re.compile(rb"(<unk>\t\d+\n)?<s>\t(\d+)\n</s>\t\2\n")
+_ESCAPE = re.compile(
+    rb'\\(?:\\|x[0-9a-f]{2}|u20[0-9a-f]{2}|(?<![^\n]\\)[-=+@"\xc2-\xe3]|(.?))', re.S
+)
+_ESCAPED_START = re.compile(rb'\n\\[-=+@"]')
+_UNESCAPED_START = re.compile(rb'\n[-=+@"]')
+
+
+class EscapeDetector:
+    r"""The evidence, in the blocks of one file so far, of whether `ngramd count` wrote it.
+
+    It did if the file has the SIGNATURE or, having been sorted or split, has lines such as `\=a`
+    and none such as `=a`. It did not if any backslash starts no escape.
+    """
+
+    def __init__(self, name: str, first_block: bytes) -> None:
+        self._name = name
+        self.has_signature = bool(SIGNATURE.match(first_block))
+        self._is_escaped = self.has_signature
+        self._is_literal = self._was_unescaped = False
+
+    def is_escaped(self, block: bytes) -> bool:
+        """Return whether the next `block` of complete lines has escapes.
+
+        Raise DataError if it contradicts an earlier block.
+        """
+        if self._is_literal or b"\\" not in block:
+            return False
+        self._is_literal = any(_ESCAPE.findall(block))
+        if not self._is_escaped:
+            lines = b"\n" + block
+            self._is_literal |= bool(_UNESCAPED_START.search(lines))
+            self._is_escaped = bool(_ESCAPED_START.search(lines))
+        if self._is_literal and self._was_unescaped:
+            raise DataError(
+                f'{self._name} starts like the output of "ngramd count", but has backslashes that '
+                "are not its escapes. Keep the counts of each program in a file of their own, and "
+                'start those of another program with the header row "ngram<TAB>count".'
+            )
+        self._was_unescaped = self._is_escaped and not self._is_literal
+        return self._was_unescaped
