@@ -62,6 +62,7 @@ from ngramd.schema.results import (
     WordErrors,
 )
 from ngramd.schema.spelling import (
+    UNUSED_FIELDS,
     CompleteRequest,
     Completions,
     CorrectedText,
@@ -81,9 +82,9 @@ from ngramd.scoring.perplexity import (
 )
 from ngramd.scoring.prediction import predict_tokens
 from ngramd.scoring.scorer import Item, Scorer, check_model_normalized
-from ngramd.spelling.completion import complete_phrase
-from ngramd.spelling.corrector import correct_spelling
-from ngramd.spelling.error_model import resolve_error_model
+from ngramd.spelling.dictionary_selection import resolve_dictionaries
+from ngramd.spelling.documents import complete_spelling, correct_spelling, warm_up_spelling
+from ngramd.spelling.error_model import ErrorModel, resolve_error_model
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tuning.ctc_tuner import tune_ctc
 from ngramd.tuning.tuner import tune
@@ -143,7 +144,7 @@ def _validate_text_options(options: dict[str, Any]) -> tuple[ScoringOptions, flo
 
     Validation takes half as long as scoring a sentence, so options without text are memoized.
     """
-    if "context" not in options:
+    if "context" not in options and "model" not in options:
         try:
             return _load_text_options(**options)
         except TypeError:  # a value is not hashable
@@ -387,35 +388,60 @@ class BaseModel:
         options["context"] = context
         return self.execute(generate_samples, validate_options(options, GenerateRequest))
 
-    @document_options(CountRequest, "base")
     @overload
     def correct(self, text: str, **options: Any) -> CorrectedText: ...
 
     @overload
     def correct(self, text: list[str] | None = ..., **options: Any) -> CorrectedTexts: ...
 
+    @document_options(CorrectRequest, *UNUSED_FIELDS)
     def correct(
-        self, text: str | Iterable[str] | None = None, **options: Any
+        self,
+        text: str | Iterable[str] | None = None,
+        *,
+        error_model: ErrorModel | StrPath | None = None,
+        dictionaries: Iterable[StrPath] | StrPath | None = None,
+        **options: Any,
     ) -> CorrectedText | CorrectedTexts:
         """Return `text`, a string or a list, with its spelling corrected and a list of the edits.
 
-        The option `error_model` is a result of `train_errors`, or the path of one.
+        `error_model` is a result of `train_errors`, or the path of one. `dictionaries` are the
+        paths of Hunspell dictionaries, word lists or frequency lists.
         """
-        error_model = resolve_error_model(options.pop("error_model", None))
         if text is not None:
             if "texts" in options:
                 raise InputError("Exactly one of text and texts is required.", "texts")
             options = _add_texts(options, text)
-        operation = partial(correct_spelling, error_model=error_model)
-        return self.execute(operation, validate_options(options, CorrectRequest))
+        request = validate_options(options, CorrectRequest)
+        operation = partial(correct_spelling, **_load_spelling_files(error_model, dictionaries))
+        return self.execute(operation, request)
 
-    def complete(self, context: str | None = None, **options: Any) -> Completions:
-        """Return the most probable phrases after `context` that start with the option `prefix`."""
-        error_model = resolve_error_model(options.pop("error_model", None))
-        options["context"] = context
-        operation = partial(complete_phrase, error_model=error_model)
-        return self.execute(operation, validate_options(options, CompleteRequest))
+    @document_options(CompleteRequest, *UNUSED_FIELDS)
+    def complete(
+        self,
+        context: str | None = None,
+        *,
+        error_model: ErrorModel | StrPath | None = None,
+        dictionaries: Iterable[StrPath] | StrPath | None = None,
+        **options: Any,
+    ) -> Completions:
+        """Return the most probable phrases after `context` that start with the option `prefix`.
 
+        `error_model` and `dictionaries` are those of `correct`.
+        """
+        request = validate_options(options | {"context": context}, CompleteRequest)
+        operation = partial(complete_spelling, **_load_spelling_files(error_model, dictionaries))
+        return self.execute(operation, request)
+
+    def warm_up_spelling(
+        self,
+        error_model: ErrorModel | StrPath | None = None,
+        dictionaries: Iterable[StrPath] | StrPath | None = None,
+    ) -> None:
+        """Build the index that the first `correct` with `error_model` and `dictionaries` needs."""
+        warm_up_spelling(self._scorer, **_load_spelling_files(error_model, dictionaries))
+
+    @document_options(CountRequest, "base")
     def count(self, text: str, **options: Any) -> int:
         """Return the number of occurrences of `text` in the corpus of a suffix array."""
         options["text"] = validate_value(text, str, "text")
@@ -434,6 +460,13 @@ class BaseModel:
         """Return the occurrence count and unknown word count of `texts`, a string or a list."""
         request = validate_options(_add_texts(options, texts), CountRequest)
         return self.execute(count_occurrences, request)
+
+
+def _load_spelling_files(error_model: object, dictionaries: object) -> dict[str, Any]:
+    return {
+        "error_model": resolve_error_model(error_model),
+        "dictionaries": resolve_dictionaries(dictionaries),
+    }
 
 
 def _add_texts(options: dict[str, Any], texts: str | Iterable[Item]) -> dict[str, Any]:

@@ -24,6 +24,15 @@ error_model_option = click.option(
     type=options.PATH,
     help="A file written by train-errors.  [default: the built-in one, for English]",
 )
+dictionary_option = click.option(
+    "--dictionary",
+    "dictionaries",
+    metavar="FILE",
+    type=options.PATH,
+    multiple=True,
+    help="A Hunspell .dic file, a word list or a frequency list. Repeatable. An English model also "
+    "has the built-in dictionary.",
+)
 
 
 @click.command("correct")
@@ -31,6 +40,7 @@ error_model_option = click.option(
 @options.files
 @options.derive_options(CorrectRequest, exclude=["text", "texts", *UNUSED_FIELDS])
 @error_model_option
+@dictionary_option
 @options.records
 @options.output_format
 def correct_texts(
@@ -103,6 +113,7 @@ def _escape_for_terminal(line: str) -> str:
 @click.argument("context", required=False)
 @options.derive_options(CompleteRequest, exclude=["context", *UNUSED_FIELDS])
 @error_model_option
+@dictionary_option
 @options.output_format
 def complete_phrase(model_path: Path, as_json: bool, header: bool | None, **request: Any) -> None:
     """Complete a phrase.
@@ -126,6 +137,7 @@ def complete_phrase(model_path: Path, as_json: bool, header: bool | None, **requ
     type=options.PATH,
     help="Also fit the corrector's weights, to this language model.",
 )
+@dictionary_option
 @options.derive_options(RecordOptions, exclude=["text_field"])
 @options.as_json
 def train_error_model(
