@@ -1,13 +1,16 @@
 """The vocabulary of an imported model, which its 1-grams define."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
+import regex
 
 from ngramd.common.arrays import Float32Array
 from ngramd.errors import NgramdWarning
-from ngramd.formats.ngram_stream import Ngrams
-from ngramd.vocabulary.vocabulary import EOS, Vocabulary
+from ngramd.formats.ngram_stream import Ngrams, NgramStream
+from ngramd.tokenization.unicode import UNSPACED_PATTERN
+from ngramd.vocabulary.vocabulary import EOS, FIRST_WORD, Vocabulary
 
 # How each family of subword tokenizers marks a word boundary, and the lowest fraction of marked
 # tokens that identifies it. Apart from SentencePiece's, the marks also occur in ordinary words.
@@ -18,6 +21,9 @@ SUBWORD_MARKS = [
     ("@@\n", "@@", 0.1),
     ("</w>\n", "</w>", 0.1),
 ]
+MIN_ALPHABET_SIZE = 16  # a smaller set of letters is taken for a set of symbols, such as a, b and c
+MIN_CHARACTER_FRACTION = 0.9  # of the tokens of a character model, which may also have `[noise]`
+_UNSPACED_CHARACTER = regex.compile(UNSPACED_PATTERN)
 
 
 def build_unigrams(
@@ -53,3 +59,28 @@ def find_subword_mark(vocabulary: Vocabulary, unigrams: Ngrams) -> str | None:
             if max(marked_count / len(vocabulary), probability) >= min_fraction:
                 return mark
     return None
+
+
+def list_tokens(vocabulary: Vocabulary) -> list[str]:
+    """Return the tokens of `vocabulary` by id, without the special ones."""
+    lines = vocabulary.serialize_words().decode(errors="replace").split("\n")
+    return lines[FIRST_WORD : len(vocabulary)]
+
+
+def needs_tokenizer(stream: NgramStream) -> bool:
+    """Return whether the tokens of `stream` are parts of words, so that no default applies."""
+    has_marks = find_subword_mark(stream.vocabulary, stream.unigrams) is not None
+    return has_marks or has_letter_tokens(list_tokens(stream.vocabulary))
+
+
+def has_letter_tokens(tokens: Sequence[str]) -> bool:
+    """Return whether `tokens` are the characters of an alphabet, rather than words.
+
+    Chinese and Japanese characters do not count, because each of them may be a word.
+    """
+    characters = [token for token in tokens if len(token) == 1]
+    if len(characters) < MIN_CHARACTER_FRACTION * len(tokens):
+        return False
+    letters = [character for character in characters if character.isalpha()]
+    unspaced_count = sum(bool(_UNSPACED_CHARACTER.match(letter)) for letter in letters)
+    return len(letters) >= MIN_ALPHABET_SIZE and 2 * unspaced_count < len(letters)

@@ -1,6 +1,7 @@
 """The requests and results of CTC decoding."""
 
-from typing import Annotated, Any, ClassVar, Self, TypeAlias
+import itertools
+from typing import Annotated, Any, ClassVar, Self, TypeAlias, cast
 
 from msgspec import Meta, Struct
 
@@ -14,10 +15,11 @@ MAX_LABELS = 100_000
 MAX_LABEL_CHARACTERS = 64
 
 Labels: TypeAlias = Annotated[
-    list[str] | dict[str, int],
+    list[str] | dict[str, int | dict[str, int]],
     describe_field(
-        "The label of each column, or a mapping from label to column as in a vocab.json. `|` or a "
-        "space separates words, `▁` starts one, and `<...>` or `[...]` is never output."
+        "The label of each column, or a mapping from label to column as in a vocab.json, which "
+        "may be nested by language. `|`, a space or `<space>` separates words, the marks of "
+        "subword pieces are detected, and a special label such as `<unk>` is never output."
     ),
 ]
 
@@ -27,8 +29,16 @@ class CtcOptions(RankOptions, kw_only=True):
 
     labels: Labels
     blank_index: Annotated[
-        int, describe_field("The column of the blank. A negative index counts from the end.")
-    ] = 0
+        int | None,
+        describe_field(
+            "The column of the blank. A negative index counts from the end. Default: detected "
+            "from the labels and the frames."
+        ),
+    ] = None
+    language: Annotated[
+        str | None,
+        describe_field("The vocabulary to use if the labels are nested by language, as MMS's are."),
+    ] = None
     beam: Annotated[
         int, Meta(ge=1, le=MAX_BEAM), describe_field("The maximum number of hypotheses in a frame.")
     ] = 100
@@ -50,21 +60,51 @@ class CtcOptions(RankOptions, kw_only=True):
     def __post_init__(self) -> None:
         if not self.labels:
             raise InputError("labels is empty. Pass one label for each column.", "labels")
+        if isinstance(self.labels, dict):
+            self.labels = _sort_labels(_select_language(self.labels, self.language))
         if len(self.labels) > MAX_LABELS or max(map(len, self.labels)) > MAX_LABEL_CHARACTERS:
             raise LimitError(
                 f"labels exceeds the limit of {MAX_LABELS:,} labels of {MAX_LABEL_CHARACTERS} "
                 "characters each.",
                 "labels",
             )
-        if isinstance(self.labels, dict):
-            names = sorted(self.labels, key=self.labels.__getitem__)
-            if list(map(self.labels.get, names)) != list(range(len(names))):
-                raise InputError(
-                    f"labels must map its {len(names)} labels to the columns 0 to "
-                    f"{len(names) - 1}, each once.",
-                    "labels",
-                )
-            self.labels = names
+
+    def get_label_names(self) -> list[str]:
+        """Return `labels`, which validation has converted to a list."""
+        return cast(list[str], self.labels)
+
+
+def _select_language(labels: dict[str, Any], language: str | None) -> dict[str, int]:
+    """Return the mapping in `labels` for `language`, or `labels` itself if it is not nested."""
+    nested_count = sum(isinstance(value, dict) for value in labels.values())
+    if not nested_count:
+        return labels
+    if nested_count < len(labels) or not all(labels.values()):
+        message = "labels must map each label to a column, or each language to such a mapping."
+        raise InputError(message, "labels")
+    if language is None and len(labels) == 1:
+        [language] = labels
+    if language not in labels:
+        examples = ", ".join(f"{name!r:.20}" for name in itertools.islice(labels, 5))
+        actual = "" if language is None else f", got {language!r:.20}"
+        raise InputError(
+            f"labels has a vocabulary for each of {len(labels)} languages. Set language to one of "
+            f"them (such as {examples}){actual}.",
+            "language",
+        )
+    return cast(dict[str, int], labels[language])
+
+
+def _sort_labels(columns: dict[str, int]) -> list[str]:
+    """Return the labels that `columns` maps to the columns 0, 1 and so on, in that order."""
+    names = sorted(columns, key=columns.__getitem__)
+    if list(map(columns.get, names)) != list(range(len(names))):
+        raise InputError(
+            f"labels must map its {len(names)} labels to the columns 0 to {len(names) - 1}, each "
+            "once.",
+            "labels",
+        )
+    return names
 
 
 class CtcTuneOptions(CtcOptions, kw_only=True):

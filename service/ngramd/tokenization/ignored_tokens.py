@@ -1,14 +1,22 @@
 """Removing the tokens that a request tells the model to skip, such as `[NOISE]`."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import regex
 
+from ngramd.common.caching import memoize
 from ngramd.tokenization.unicode import WORD_CHARACTER
 
+MAX_CACHE_BYTES = 16 << 20
+_PATTERN_BYTES = 16 << 10  # of a compiled pattern, without its tokens
+_PATTERN_BYTES_PER_CHARACTER = 128
 
-@lru_cache(64)
+
+def _estimate_pattern_bytes(arguments: tuple[tuple[str, ...], bool], _: object) -> int:
+    return _PATTERN_BYTES + _PATTERN_BYTES_PER_CHARACTER * sum(map(len, arguments[0]))
+
+
+@memoize(MAX_CACHE_BYTES, _estimate_pattern_bytes)
 def compile_ignored_tokens(tokens: tuple[str, ...], verbatim: bool) -> regex.Pattern[str]:
     """Return a pattern that matches each of `tokens`, in any case unless `verbatim` is true.
 
@@ -20,7 +28,8 @@ def compile_ignored_tokens(tokens: tuple[str, ...], verbatim: bool) -> regex.Pat
     ends_word = rf"(?:(?<!{word})|(?!['’-]?{word}))"
     token = rf"{is_outside_word}\L<tokens>{ends_word}"
     flags = 0 if verbatim else regex.IGNORECASE
-    return regex.compile(rf" {token}(?!{word})|{token}", flags, tokens=tokens)
+    pattern = rf" {token}(?!{word})|{token}"
+    return regex.compile(pattern, flags, cache_pattern=False, tokens=tokens)
 
 
 def remove_ignored_tokens(

@@ -2,12 +2,14 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from functools import cached_property, lru_cache
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache, partial
+from importlib import metadata
+from typing import Any, ClassVar, cast
 
 import msgspec
 
+from ngramd.common.caching import memoize
 from ngramd.errors import InputError
 from ngramd.vocabulary.vocabulary import SPECIAL_TOKENS, UNK
 
@@ -19,6 +21,8 @@ UNK_TOKEN = SPECIAL_TOKENS[UNK]
 _ESCAPES = {ord(space): f"<0x{ord(space):02X}>" for space in LINE_BREAKS + " \t"}
 _MIN_BATCH_SIZE = 32  # texts for which the library's batch call amortizes its setup
 _SEARCH_WINDOW = 200  # characters that an unknown piece may cover
+MAX_BACKEND_CACHE_BYTES = 512 << 20
+_BACKEND_BYTES_PER_FILE_BYTE = 40
 
 
 class SubwordBackend(ABC):
@@ -29,12 +33,12 @@ class SubwordBackend(ABC):
     def __init__(self, definition: bytes) -> None:
         """Load the tokenizer from `definition`, the contents of its file."""
         pieces, self._unknown_id = self._load_library(definition)
-        self._tokens = {i: piece.translate(_ESCAPES) or UNK_TOKEN for i, piece in pieces.items()}
+        self.tokens = {i: piece.translate(_ESCAPES) or UNK_TOKEN for i, piece in pieces.items()}
         if self._unknown_id is not None:
-            self._tokens[self._unknown_id] = UNK_TOKEN
-        self._pieces = pieces
+            self.tokens[self._unknown_id] = UNK_TOKEN
+        self.pieces = pieces
         words = (
-            self.decode_tokens([token]) for token in self._tokens.values() if token != UNK_TOKEN
+            self.decode_tokens([token]) for token in self.tokens.values() if token != UNK_TOKEN
         )
         self.sample_word = next((word for word in words if word.isalpha()), "a")
         # Whether a text's first word is encoded as if a space preceded it.
@@ -70,7 +74,7 @@ class SubwordBackend(ABC):
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        return {token: i for i, token in self._tokens.items()}
+        return {token: i for i, token in self.tokens.items()}
 
 
 class SentencePieceBackend(SubwordBackend):
@@ -98,7 +102,7 @@ class SentencePieceBackend(SubwordBackend):
 
     def decode_tokens(self, tokens: list[str]) -> str:
         ids = self._ids
-        pieces = [self._pieces[ids[token]] if token in ids else token for token in tokens]
+        pieces = [self.pieces[ids[token]] if token in ids else token for token in tokens]
         return str(self._library.decode_pieces(pieces)) if pieces else ""
 
     def locate_pieces(self, text: str) -> Iterable[Span]:
@@ -122,38 +126,41 @@ class HuggingFaceBackend(SubwordBackend):
     package_name = "tokenizers"
 
     def _load_library(self, definition: bytes) -> tuple[dict[int, str], int | None]:
-        from tokenizers import Tokenizer
+        import tokenizers
 
         settings = msgspec.json.decode(definition.decode("utf-8-sig"))
         settings |= {"padding": None, "truncation": None}
-        model = settings["model"]
+        model = dict(settings["model"])
+        settings["model"] = model
         if model.get("dropout"):
             model["dropout"] = None
-        self._library = Tokenizer.from_str(msgspec.json.encode(settings).decode()).compile()
+        self._library: Any = tokenizers.Tokenizer.from_str(msgspec.json.encode(settings).decode())
+        if hasattr(self._library, "compile"):  # since 1.0, only a compiled tokenizer encodes
+            self._library = self._library.compile()
         ids = self._library.get_vocab()
         pieces = {i: piece for piece, i in sorted(ids.items())}
         return pieces, ids.get(model.get("unk_token"), model.get("unk_id"))
 
     def encode_text(self, text: str) -> list[str]:
-        return list(map(self._tokens.__getitem__, self._encode_ids(text)))
+        return list(map(self.tokens.__getitem__, self._encode_ids(text)))
 
     def decode_tokens(self, tokens: list[str]) -> str:
         ids = [self._ids[token] for token in tokens if token in self._ids]
-        return self._library.decode(ids, skip_special_tokens=False)
+        return str(self._library.decode(ids, skip_special_tokens=False))
 
     def locate_pieces(self, text: str) -> Iterable[Span]:
-        """Yield each piece's span in `text`, found by search: the library reports no offsets."""
+        """Yield each piece's span in `text`, found by search: version 1 reports no offsets."""
         folded_characters = list(map(_fold_character, text))
         folded_text = "".join(folded_characters)
         starts = [i for i, folded in enumerate(folded_characters) for _ in folded] + [len(text)]
-        stream, offset, end = self._library.decode_stream(), 0, 0
+        decode_piece, offset, end = self._create_stream_decoder(), 0, 0
         unknown_count = partial_count = 0  # of the pieces that have no span yet
         for piece_id in self._encode_ids(text):
             if piece_id == self._unknown_id:
                 unknown_count += 1
                 continue
             partial_count += 1
-            if (decoded := stream.step(piece_id)) is None:  # an incomplete character
+            if (decoded := decode_piece(piece_id)) is None:  # an incomplete character
                 continue
             piece = "".join(map(_fold_character, decoded))
             window_end = offset + _SEARCH_WINDOW + len(piece)
@@ -174,7 +181,17 @@ class HuggingFaceBackend(SubwordBackend):
         yield from [(end, len(text))] * (unknown_count + partial_count)
 
     def _encode_ids(self, text: str) -> list[int]:
-        return self._library.encode(text, add_special_tokens=False).ids
+        ids: list[int] = self._library.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def _create_stream_decoder(self) -> Callable[[int], str | None]:
+        """Return a function from each next id to its text, which is None within a character."""
+        if hasattr(self._library, "decode_stream"):  # since 1.0
+            return cast(Callable[[int], str | None], self._library.decode_stream().step)
+        from tokenizers import decoders
+
+        stream_type: Any = decoders.DecodeStream
+        return partial(stream_type(skip_special_tokens=False).step, self._library)
 
 
 @lru_cache(1 << 16)
@@ -184,7 +201,11 @@ def _fold_character(character: str) -> str:
     return "".join(c for c in decomposed if unicodedata.category(c)[0] not in "MZC")
 
 
-@lru_cache(16)
+def _estimate_backend_bytes(arguments: tuple[type, bytes], _: SubwordBackend) -> int:
+    return _BACKEND_BYTES_PER_FILE_BYTE * len(arguments[1])
+
+
+@memoize(MAX_BACKEND_CACHE_BYTES, _estimate_backend_bytes)
 def load_backend(backend_type: type[SubwordBackend], definition: bytes) -> SubwordBackend:
     """Return `backend_type(definition)`. Raise an InputError if that fails."""
     try:
@@ -192,6 +213,13 @@ def load_backend(backend_type: type[SubwordBackend], definition: bytes) -> Subwo
     except ImportError as error:
         raise InputError(
             f"This tokenizer requires the package {backend_type.package_name}. "
+            'Run: pip install "ngramd[subwords]".',
+            "tokenizer",
+        ) from error
+    except AttributeError as error:
+        package_name = backend_type.package_name
+        raise InputError(
+            f"{package_name} {metadata.version(package_name)} is not supported ({error!s:.80}). "
             'Run: pip install "ngramd[subwords]".',
             "tokenizer",
         ) from error

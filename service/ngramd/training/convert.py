@@ -9,7 +9,7 @@ from ngramd.execution.job import Job, open_job
 from ngramd.formats.arpa_reader import read_arpa
 from ngramd.formats.kenlm_binary.reader import read_kenlm_binary
 from ngramd.formats.ngram_stream import NgramStream
-from ngramd.formats.unigrams import find_subword_mark
+from ngramd.formats.unigrams import needs_tokenizer
 from ngramd.io.container import is_container
 from ngramd.io.format_detection import is_kenlm_binary
 from ngramd.io.text_files import expand_paths, get_display_name
@@ -22,6 +22,7 @@ from ngramd.schema.validation import validate_path
 from ngramd.tokenization.config import TokenizerConfig
 from ngramd.tokenization.factory import load_tokenizer, override_tokenizer
 from ngramd.training.arguments import StrPath, validate_build_options, validate_word_source
+from ngramd.training.imported_tokens import check_word_tokens, rename_tokens
 from ngramd.training.merging.components import list_components
 from ngramd.training.merging.merger import merge_components
 from ngramd.training.ngram.stream_linking import complete_ngrams
@@ -66,6 +67,13 @@ def _convert_model(
     stored: StoredModel, target: Path, options: ConvertOptions, job: Job
 ) -> StoredModel:
     tokenizer = override_tokenizer(stored.tokenizer, options.tokenizer, options.case, options.prose)
+    if options.tokenizer is not None and not tokenizer.has_word_units:
+        model = stored.get_ngram_model()
+        stream = stream_ngrams(model)
+        renamed = rename_tokens(stream, tokenizer, get_display_name(stored.file.path))
+        if renamed is not stream:
+            estimate, store = complete_ngrams(renamed, model.header.smoothing, job)
+            return write_target(target, estimate, store, tokenizer, options, job)
     if is_arpa_target(target):
         export_arpa(stored, target, job, tokenizer)
         return stored
@@ -85,18 +93,15 @@ def _import_file(source: Path, target: Path, options: ConvertOptions, job: Job) 
     stream = _read_stream(source, options, job)
     tokenizer = load_tokenizer(stream.tokenizer_config or TokenizerConfig())
     tokenizer = override_tokenizer(tokenizer, options.tokenizer, options.case, options.prose)
-    is_tokenizer_known = options.tokenizer is not None or stream.tokenizer_config is not None
-    mark = None if is_tokenizer_known else find_subword_mark(stream.vocabulary, stream.unigrams)
-    if mark and not is_arpa_target(target):
-        raise InputError(
-            f"The tokens of {get_display_name(source)} are subword pieces, marked with {mark}, "
-            'so raw text would be scored as unknown words. Set tokenizer="FILE" to the model\'s '
-            'SentencePiece or Hugging Face file, or tokenizer="whitespace" if your text is '
-            "already split into pieces.",
-            "tokenizer",
-        )
+    is_unknown = False
+    if options.tokenizer is not None:
+        stream = rename_tokens(stream, tokenizer, get_display_name(source))
+    elif stream.tokenizer_config is None and is_arpa_target(target):
+        is_unknown = needs_tokenizer(stream)  # so the default must not be recorded
+    elif stream.tokenizer_config is None:
+        check_word_tokens(stream, get_display_name(source))
     estimate, store = complete_ngrams(stream, Smoothing("imported"), job)
-    return write_target(target, estimate, store, None if mark else tokenizer, options, job)
+    return write_target(target, estimate, store, None if is_unknown else tokenizer, options, job)
 
 
 def _merge_mixture(mixture: Mixture, target: Path, options: ConvertOptions) -> StoredModel:

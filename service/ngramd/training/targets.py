@@ -7,7 +7,7 @@ from ngramd.errors import InputError
 from ngramd.execution.job import Job
 from ngramd.execution.spill import SpillStore
 from ngramd.formats.arpa_writer import write_arpa
-from ngramd.formats.unigrams import find_subword_mark
+from ngramd.formats.unigrams import needs_tokenizer
 from ngramd.io.outputs import ARPA_FILE, check_model_output, check_output
 from ngramd.models.loader import SUFFIX, StoredModel, open_model
 from ngramd.models.ngram.table import UNQUANTIZED_BITS
@@ -92,9 +92,6 @@ def export_arpa(stored: StoredModel, target: Path, job: Job, tokenizer: Tokenize
     if SORT_BYTES_PER_WORD * word_count <= job.memory_limit:
         orders = iter_sorted_ngrams(model)
         stream = stream._replace(unigrams=next(orders), higher_orders=orders)
-    if tokenizer is not None and (
-        tokenizer.config != TokenizerConfig()
-        or find_subword_mark(stream.vocabulary, stream.unigrams)
-    ):
+    if tokenizer is not None and (tokenizer.config != TokenizerConfig() or needs_tokenizer(stream)):
         stream = stream._replace(tokenizer_config=tokenizer.config)
     write_arpa(target, stream, job.workers)

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from ngramd.common.arrays import Array
-from ngramd.decoding.ctc.decoder import decode_emissions, read_emissions
-from ngramd.decoding.ctc.emissions import normalize_frames, to_matrix
+from ngramd.decoding.ctc.decoder import decode_emissions, validate_matrix
+from ngramd.decoding.ctc.emissions import read_emissions
 from ngramd.errors import InputError
 from ngramd.schema.ctc import CtcDecoding, CtcTuneOptions
 from ngramd.schema.results import Terms, Tuning, WordErrors
@@ -77,8 +77,8 @@ def _validate_emissions(
     matrices = []
     for index, log_probs in enumerate(emissions if is_collection(emissions) else ()):
         try:
-            matrices.append(to_matrix(log_probs, len(options.labels)))
-            read_emissions(scorer, matrices[-1], options)
+            matrices.append(validate_matrix(scorer, log_probs, options))
+            read_emissions(matrices[-1], options)
         except InputError as error:
             raise type(error)(f"emissions[{index}]: {error}", "emissions") from None
     if not 0 < len(matrices) == reference_count:
@@ -105,11 +105,11 @@ def _decode_utterances(
     options = replace(options, lm_weight=lm_weight, word_bonus=word_bonus, oov_penalty=oov_penalty)
     nbest_options, results = replace(options, top_k=POOLED_TRANSCRIPT_COUNT), []
     for matrix, transcripts in zip(matrices, pooled, strict=True):
-        log_probs = normalize_frames(matrix)
-        for transcript in decode_emissions(scorer, log_probs, nbest_options).ranking:
+        emissions = read_emissions(matrix, options)
+        for transcript in decode_emissions(scorer, emissions, nbest_options).ranking:
             if transcript.total is not None and transcript.terms:
                 transcripts.setdefault(transcript.text, transcript.terms)
-        results.append(decode_emissions(scorer, log_probs, options))
+        results.append(decode_emissions(scorer, emissions, options))
     return results
 
 

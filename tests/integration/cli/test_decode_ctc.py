@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import ngramd
 from tests.emissions import LABELS, make_emissions
 
 
@@ -70,3 +71,109 @@ def test_decode_ctc_invalid_npy_fails_with_line_or_is_skipped(
 def test_tune_with_ctc_option_but_no_labels_is_usage_error(run_command, model_path):
     result = run_command("tune", model_path, "--blank-index", "1", exit_code=2)
     assert "--blank-index requires --labels" in result.stderr
+
+
+LETTERS = [*"abcdefghijklmnopqrstuvwxyz'"]
+BLANK_FIRST, BLANK_LAST = ["<b>", " ", *LETTERS], [" ", *LETTERS, "<b>"]
+
+
+def number_lines(labels, numbers):
+    return "".join(f"{label} {number}\n" for label, number in zip(labels, numbers, strict=False))
+
+
+def write_frames(path, columns):
+    frames = [frame for letter in "the boat" for frame in ([letter], ["<b>"])]
+    np.save(path, make_emissions(frames, columns))
+    return path
+
+
+LABEL_FILES = {
+    "icefall/tokens.txt": (
+        number_lines(["<blk>", "▁", *LETTERS, "#0", "#1"], range(99)),
+        BLANK_FIRST,
+    ),
+    "sherpa/tokens.txt": (number_lines([" ", *LETTERS, "<blk>"], range(99)), BLANK_LAST),
+    "espnet2/tokens.txt": (
+        "\n".join(["<blank>", "<space>", *LETTERS, "<sos/eos>"]),
+        [*BLANK_FIRST, "<e>"],
+    ),
+    "espnet1/units.txt": (number_lines(["<space>", *LETTERS], range(1, 99)), [*BLANK_FIRST, "<e>"]),
+    "espnet2/config.yaml": (
+        "token_list:\n- <blank>\n- <space>\n"
+        + "".join(f"- {letter}\n" for letter in LETTERS[:-1])
+        + "- ''''\ninit: null\n",
+        BLANK_FIRST,
+    ),
+    "nemo/model_config.yaml": (f"decoder:\n  vocabulary: {BLANK_LAST[:-1]}\n", BLANK_LAST),
+    "nemo/tokenizer.vocab": (
+        "".join(f"{piece}\t{-i}\n" for i, piece in enumerate(["<unk>", "▁", *LETTERS])),
+        ["<unk>", *BLANK_LAST],
+    ),
+    "wav2letter/tokens.txt": ("\n".join(["|", *LETTERS]) + "\n\n", BLANK_LAST),
+    "fairseq/dict.ltr.txt": (
+        number_lines(["|", *LETTERS], range(28, 0, -1)),
+        ["<b>", "<pad>", "</s>", "<unk>", " ", *LETTERS],
+    ),
+    "deepspeech/alphabet.txt": (
+        "\n".join(["# One label per line", "#", " ", *LETTERS, "\\#", "# The last line", ""]),
+        [" ", *LETTERS, "#", "<b>"],
+    ),
+    "pyctcdecode/alphabet.json": (
+        json.dumps({"labels": ["", " ", *LETTERS, "⁇"], "is_bpe": False}),
+        [*BLANK_FIRST, "<unk>"],
+    ),
+    "mms/vocab.json": (json.dumps({"eng": {s: i for i, s in enumerate(BLANK_FIRST)}}), BLANK_FIRST),
+    "by-column/labels.json": (json.dumps(dict(enumerate(BLANK_FIRST))), BLANK_FIRST),
+    "transformers/tokenizer.json": (
+        json.dumps(
+            {
+                "model": {"vocab": {s: i for i, s in enumerate(["▁", *LETTERS])}},
+                "added_tokens": [{"id": 28, "content": "<pad>"}],
+            }
+        ),
+        BLANK_LAST,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LABEL_FILES)
+def test_decode_ctc_reads_label_file_of_toolkit(read_rows, model_path, tmp_path, name):
+    text, columns = LABEL_FILES[name]
+    labels_path = tmp_path / name.partition("/")[2]
+    frames_path = write_frames(tmp_path / "1.npy", columns)
+    for saved_text in (text, "\ufeff" + text.replace("\n", "\r\n")):
+        labels_path.write_bytes(saved_text.encode())
+        [row] = read_rows("decode-ctc", model_path, frames_path, "--labels", labels_path)
+        assert row["text"] == "the boat"
+
+
+def test_decode_ctc_reads_labels_from_sentencepiece_model(read_rows, fixtures_directory, tmp_path):
+    directory = fixtures_directory / "reports/nemo-piece-numbers"
+    labels_path, path = directory / "sp.model", tmp_path / "m.ngram"
+    ngramd.convert(directory / "lm.arpa", path, tokenizer=labels_path)
+    [row] = read_rows("decode-ctc", path, directory / "frames.npy", "--labels", labels_path)
+    assert row["text"] == "the wind turns the sails"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("tokens.txt", "\n", "lists no labels"),
+        ("tokens.txt", "<blank>\n\na\n", "line 2 is empty"),
+        ("tokens.txt", "<blk> 0\na\nb 2\n", "line 1: expected one label"),
+        ("tokens.txt", "<blk> 0\na 1\nb 3\n", "no label for column 2"),
+        ("labels.json", '["a", ', "not valid JSON"),
+        ("config.json", '{"architectures": [], "vocab_size": 32}', "Pass the vocab.json"),
+        ("tokenizer.json", '{"model": {}, "added_tokens": []}', "not a valid tokenizer.json"),
+        ("config.yaml", "token_list: data/tokens.txt", "no list of labels"),
+        ("config.yaml", "a: [", "not valid YAML"),
+        ("vocab.json", '{"eng": {"a": 0}, "fra": {"a": 0}}', "--language"),
+    ],
+)
+def test_decode_ctc_invalid_label_file_error_names_cause(
+    run_failing_command, model_path, tmp_path, name, text, message
+):
+    (tmp_path / name).write_text(text)
+    frames_path = write_frames(tmp_path / "1.npy", BLANK_FIRST)
+    error = run_failing_command("decode-ctc", model_path, frames_path, "--labels", tmp_path / name)
+    assert message in error

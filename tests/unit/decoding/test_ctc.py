@@ -218,7 +218,7 @@ def replace_frame(value):
         ({"log_probs": "emissions.npy"}, "array of numbers, got str"),
         ({"log_probs": make_emissions("the {gb}oat {ab}") / math.log(10)}, "base-10 logs"),
         ({"log_probs": -make_emissions("the boat drifts")}, "negated logs"),
-        ({"labels": LABELS[::-1]}, "Set blank_index=29"),
+        ({"labels": LABELS[::-1], "blank_index": 0}, "Set blank_index=29"),
         ({"labels": [*LABELS[:-1], "a b"]}, r"labels\[29\]"),
         ({"labels": {"<pad>": 0, "a": 2}}, "columns 0 to 1"),
         ({"labels": []}, "labels is empty"),

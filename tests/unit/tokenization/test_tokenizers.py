@@ -14,7 +14,6 @@ from sentencepiece import SentencePieceProcessor
 import ngramd
 from ngramd.tokenization.encoder import Encoder
 from ngramd.tokenization.factory import create_tokenizer
-from ngramd.tokenization.subword_backends import load_backend
 from ngramd.training.corpus_blocks import TextChunk, encode_block, read_corpus
 from ngramd.vocabulary.vocabulary import BOS, EOS, UNK, Vocabulary
 
@@ -73,8 +72,13 @@ def test_subword_tokens_equal_library_pieces(tokenizers, lines):
     for line in lines:
         assert tokenize_line(line, tokenizers["sentencepiece"]) == pieces.encode_as_pieces(line)
         for name in ("byte-level", "word-piece"):
-            library = hugging_face.Tokenizer.from_file(tokenizers[name]).compile()
-            assert tokenize_line(line, tokenizers[name]) == library.tokenize(line, truncation=None)
+            library = hugging_face.Tokenizer.from_file(str(tokenizers[name]))
+            if hasattr(library, "compile"):  # since version 1.0
+                expected = library.compile().tokenize(line, truncation=None)
+            else:
+                library.no_truncation()
+                expected = library.encode(line).tokens
+            assert tokenize_line(line, tokenizers[name]) == expected
     assert tokenize_line("<s> the Ω <unk> boat </s>", tokenizers["word-piece"]) == [
         *("the", "<unk>", "<unk>", "boat")
     ]
@@ -85,7 +89,6 @@ def test_model_stores_tokenizer_after_its_file_is_deleted(tokenizers, train, lin
     file.write_bytes(b"\xef\xbb\xbf" + tokenizers["word-piece"].read_bytes())
     model = train(lines, tokenizer=file, case="upper", prose=True)
     file.unlink()
-    load_backend.cache_clear()
     smaller = ngramd.convert(model.stored.file.path, tmp_path / "small.ngram", bits=8)
     assert (smaller.info.tokenizer, smaller.info.case, smaller.info.prose) == (
         *("huggingface", "upper", True),
@@ -116,11 +119,20 @@ def test_train_invalid_tokenizer_option_error_names_parameter(train, options):
         train(["a"], **options)
 
 
-def test_create_tokenizer_without_library_error_names_extra(tokenizers, monkeypatch):
-    load_backend.cache_clear()
+def test_create_tokenizer_without_library_error_names_extra(tmp_path, monkeypatch):
+    (tmp_path / "file").write_bytes(b"a file that no cache holds")
     monkeypatch.setitem(sys.modules, "sentencepiece", None)
     with pytest.raises(ngramd.InputError, match=r"pip install .ngramd\[subwords\]"):
-        create_tokenizer(tokenizers["sentencepiece"])
+        create_tokenizer(tmp_path / "file")
+
+
+def test_create_tokenizer_with_unsupported_library_error_names_its_version(
+    tokenizers, tmp_path, monkeypatch
+):
+    (tmp_path / "file").write_bytes(tokenizers["word-piece"].read_bytes() + b" ")
+    monkeypatch.delattr(hugging_face, "Tokenizer")
+    with pytest.raises(ngramd.InputError, match=r"tokenizers \d.* is not supported"):
+        create_tokenizer(tmp_path / "file")
 
 
 @pytest.mark.parametrize(

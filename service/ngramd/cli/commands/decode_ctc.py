@@ -9,7 +9,6 @@ import click
 import ngramd
 from ngramd.cli import list_options, options
 from ngramd.cli.input import resolve_inputs
-from ngramd.cli.list_options import read_json_file
 from ngramd.cli.output import (
     LAST_COLUMNS,
     Columns,
@@ -41,7 +40,10 @@ class Utterance(NamedTuple):
 
 def make_labels_option(required: bool) -> options.Decorator:
     """Return the option `--labels`, mandatory if `required`, passed as `labels_path`."""
-    description = "A JSON list of the label of each column, or a Hugging Face vocab.json."
+    description = (
+        "The label of each column: a JSON list, or a toolkit's file such as vocab.json, "
+        "tokens.txt, alphabet.txt or dict.ltr.txt."
+    )
     return click.option(
         "--labels",
         "labels_path",
@@ -89,10 +91,10 @@ def decode_emission_files(
     check_output_flags(as_json, kaldi_text)
     model = list_options.load_mixture(model_path, components)
     request = list_options.apply_weights_file(request, weights_path)
-    request["labels"] = read_json_file(labels_path)
-    model.decode_ctc([], **request)  # rejects invalid options without waiting for input
+    label_options = _read_labels(model, labels_path, request)
+    request["labels"] = label_options.labels
     table, errors = Table(header), WordErrors()
-    for utterance in read_utterances(files, len(request["labels"]), on_error):
+    for utterance in read_utterances(files, label_options, on_error):
         result = model.decode_ctc(utterance.log_probs, **request)
         result.id, ranking = utterance.id, result.ranking
         if as_json:
@@ -124,28 +126,47 @@ def tune_on_manifests(
 ) -> Tuning:
     """Return the CTC weights of `model` tuned on the utterances in `files` with a reference.
 
-    `labels_path` is the JSON file of labels, and `request` has the other decoding options.
+    `labels_path` is the file of labels, and `request` has the other decoding options.
     """
-    labels = read_json_file(labels_path)
-    model.decode_ctc([], labels, **request)  # rejects invalid options without waiting for input
-    utterances = read_utterances(files, len(labels), on_error)
+    label_options = _read_labels(model, labels_path, request)
+    utterances = read_utterances(files, label_options, on_error)
     pairs = [(item.log_probs, item.reference) for item in utterances if item.reference is not None]
     if not pairs:
         raise DataError('No line of a manifest has a "reference". Add the correct text to each.')
     emissions, references = zip(*pairs, strict=True)
-    return model.tune_ctc(emissions, references, labels, **request)
+    return model.tune_ctc(emissions, references, label_options.get_label_names(), **request)
 
 
-def read_utterances(files: Sequence[Path], label_count: int, on_error: Any) -> Iterator[Utterance]:
+def _read_labels(
+    model: "ngramd.Model | ngramd.Mixture", path: Path, request: dict[str, Any]
+) -> CtcOptions:
+    """Return the labels in the file `path`, with the options of `request` that concern them.
+
+    Rejects any invalid option for `model`, so that it is reported without waiting for input.
+    """
+    from ngramd.decoding.ctc.label_files import read_label_file
+
+    labels = read_label_file(path)
+    model.decode_ctc([], labels, **request)
+    return CtcOptions(
+        labels=labels, blank_index=request.get("blank_index"), language=request.get("language")
+    )
+
+
+def read_utterances(
+    files: Sequence[Path], label_options: CtcOptions, on_error: Any
+) -> Iterator[Utterance]:
     """Yield the utterances in `files`: manifests, .npy files or directories of .npy files.
 
-    Each must have `label_count` columns. An invalid one raises unless `on_error` is "skip".
+    Each must match `label_options`. An invalid one raises unless `on_error` is "skip".
     """
     for argument in files or [STANDARD_INPUT]:
         for path in resolve_inputs([argument]):
             if path.suffix.lower() == ".npy":
                 errors = ErrorLog(path, on_error == "skip", "utterance")
-                yield from _load_utterance(path, ManifestRecord(str(path)), label_count, errors, 1)
+                yield from _load_utterance(
+                    path, ManifestRecord(str(path)), label_options, errors, 1
+                )
                 errors.warn_if_skipped()
             elif path == argument:
                 record_options = RecordOptions(format="jsonl", on_error=on_error)
@@ -153,22 +174,26 @@ def read_utterances(files: Sequence[Path], label_count: int, on_error: Any) -> I
                     for number, record in zip(batch.line_numbers, batch.items, strict=True):
                         npy_path = path.parent / record.file
                         yield from _load_utterance(
-                            npy_path, record, label_count, batch.errors, number
+                            npy_path, record, label_options, batch.errors, number
                         )
 
 
 def _load_utterance(
-    path: Path, record: ManifestRecord, label_count: int, errors: ErrorLog, line_number: int
+    path: Path,
+    record: ManifestRecord,
+    label_options: CtcOptions,
+    errors: ErrorLog,
+    line_number: int,
 ) -> Iterator[Utterance]:
     """Yield the utterance in the .npy file `path`, with the id and reference of `record`.
 
-    If it is not a valid matrix of `label_count` columns, report `line_number` to `errors` instead.
+    If it is not a valid matrix for `label_options`, report `line_number` to `errors` instead.
     """
-    from ngramd.decoding.ctc.emissions import normalize_frames, parse_npy, to_matrix
+    from ngramd.decoding.ctc.emissions import parse_npy, read_emissions, to_matrix
 
     try:
-        matrix = to_matrix(parse_npy(path.read_bytes()), label_count)
-        normalize_frames(matrix)
+        matrix = to_matrix(parse_npy(path.read_bytes()), label_options.get_label_names())
+        read_emissions(matrix, label_options)
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         errors.report_record(

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
-from ngramd.decoding.ctc.boosts import SPACE, advance_automaton
 from ngramd.decoding.ctc.candidate_selection import recombine_candidates, select_candidates
 from ngramd.decoding.ctc.hypotheses import (
     HYPOTHESIS,
@@ -48,6 +47,7 @@ from ngramd.decoding.step_scorer import (
 from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.hints import prevent_inlining
 from ngramd.jit.intrinsics import ZERO
+from ngramd.ranking.boost_automaton import SPACE, advance_automaton
 from ngramd.vocabulary.character_model import START_STATE
 from ngramd.vocabulary.prefix_trie import ROOT
 from ngramd.vocabulary.vocabulary import EOS
@@ -212,14 +212,16 @@ def _generate_candidates(
         )
 
     for label in labels:
-        log_prob = log_probs[label]
+        log_prob, column = log_probs[label], lexicon.columns[label]
         for index in range(len(hypotheses)):
             parent = hypotheses[index]
             if not parent["score"] + log_prob > min_score:
                 continue
+            if label != column and lexicon.flags[parent["label"]] & ENDS_WORD:
+                continue  # the label `column` gives the same text
             entry_score = parent["acoustic_score"] + log_prob
             trace, end = get_best_trace(parent, frame)
-            if label == parent["label"]:  # only a blank separates two equal labels
+            if column == lexicon.columns[parent["label"]]:  # only a blank separates equal labels
                 entry_score = parent["blank_score"] + log_prob
                 trace, end = parent["blank_trace"], parent["blank_start"]
                 if not entry_score + parent["prior"] + parent["lookahead"] > min_score:

@@ -12,12 +12,15 @@ from msgspec.structs import replace
 
 from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.decoding.ctc.beam_search import BeamOptions, search_frames
-from ngramd.decoding.ctc.boosts import build_boost_automaton
-from ngramd.decoding.ctc.emissions import normalize_frames, to_matrix
+from ngramd.decoding.ctc.emissions import Emissions, read_emissions, to_matrix
 from ngramd.decoding.ctc.hypotheses import Fusion
-from ngramd.decoding.ctc.lexicon import Lexicon, build_minimal_lexicon, get_lexicon
+from ngramd.decoding.ctc.lexicon import Lexicon, build_minimal_lexicon
+from ngramd.decoding.ctc.lexicon_cache import get_lexicon
 from ngramd.decoding.ctc.traces import LABEL, read_best_texts
 from ngramd.decoding.step_scorer import ScoringSession
+from ngramd.errors import InputError
+from ngramd.ranking.boost_automaton import get_unboosted_texts
+from ngramd.ranking.boosts import build_character_automaton
 from ngramd.ranking.nbest import rank_lists
 from ngramd.schema.ctc import CtcDecoding, CtcOptions, DecodeCtcRequest, Transcript, Word
 from ngramd.schema.requests import CandidateItem, RankList
@@ -27,26 +30,32 @@ from ngramd.scoring.scorer import Scorer
 EXTRA_TEXT_COUNT = 9
 ADAPTIVE_MARGIN = 2.0  # see `BeamOptions.margin`; 6 found the same texts
 STEPS_PER_HYPOTHESIS = 4  # the work of one frame, in the units of max_decode_steps
+# Labels without a word boundary suit a recognizer of single words. A longer text that the model
+# lacks is taken for several words.
+MAX_SINGLE_WORD_CHARACTERS = 19
 
 
 def decode_ctc(scorer: Scorer, request: DecodeCtcRequest) -> CtcDecoding:
     """Return the best transcripts of `request.log_probs`."""
-    return decode_emissions(scorer, read_emissions(scorer, request.log_probs, request), request)
+    matrix = validate_matrix(scorer, request.log_probs, request)
+    return decode_emissions(scorer, read_emissions(matrix, request), request)
 
 
-def read_emissions(scorer: Scorer, log_probs: object, options: CtcOptions) -> Float64Array:
-    """Return the array-like `log_probs` as validated natural log probabilities."""
-    matrix = to_matrix(log_probs, len(options.labels))
+def validate_matrix(scorer: Scorer, log_probs: object, options: CtcOptions) -> Array:
+    """Return the array-like `log_probs` as a matrix that fits `options.labels` and the limits."""
+    matrix = to_matrix(log_probs, options.get_label_names())
     subject, remedy = "The number of frames", "Split the audio."
     scorer.limits.check_limit("max_ctc_frames", len(matrix), subject, "log_probs", remedy)
-    return normalize_frames(matrix)
+    return matrix
 
 
-def decode_emissions(scorer: Scorer, log_probs: Float64Array, options: CtcOptions) -> CtcDecoding:
-    """Return the best transcripts of `log_probs`, a result of `read_emissions`."""
-    if options.boosts:  # rejects invalid boosts before the search
-        rank_lists(scorer, [], options)
-    lexicon = get_lexicon(scorer, list(options.labels), options.blank_index)
+def decode_emissions(scorer: Scorer, emissions: Emissions, options: CtcOptions) -> CtcDecoding:
+    """Return the best transcripts of `emissions`."""
+    lexicon = get_lexicon(scorer, emissions.columns)
+    greedy = _decode_greedily(scorer, lexicon, emissions.winners)
+    log_probs = emissions.log_probs
+    if len(lexicon.label_texts) > len(emissions.columns.names) and len(log_probs):
+        log_probs = log_probs.take(lexicon.arrays.columns[:-1], axis=1)
     top_k = options.top_k or 1
     beam_options = _choose_beams(scorer, len(log_probs), options)
     hypotheses, traces, is_exact = _run_search(scorer, lexicon, log_probs, beam_options, options)
@@ -81,8 +90,6 @@ def decode_emissions(scorer: Scorer, log_probs: Float64Array, options: CtcOption
         )
         for candidate in rank_lists(scorer, [candidates], replace(options, top_k=top_k))[0].ranking
     ]
-    greedy_labels = [label for label, _ in itertools.groupby(log_probs.argmax(axis=1).tolist())]
-    greedy = " ".join(lexicon.decode_words(vocabulary, greedy_labels))
     return CtcDecoding(transcripts, greedy, is_exact, None if is_exact else beam_options.beam)
 
 
@@ -93,6 +100,35 @@ def compile_ctc_kernels(scorer: Scorer) -> None:
     hypotheses, traces, _ = _run_search(scorer, lexicon, np.zeros((1, 1)), beam_options, options)
     read_best_texts(hypotheses, traces, 1, 1)
     lexicon.decode_words(scorer.model.vocabulary, [0])
+
+
+def _decode_greedily(scorer: Scorer, lexicon: Lexicon, winners: Int64Array) -> str:
+    """Return the text of `winners`, the most probable label of each frame.
+
+    Raises an InputError if it shows that the labels and the model split text differently.
+    """
+    vocabulary = scorer.model.vocabulary
+    labels = [label for label, _ in itertools.groupby(winners.tolist())]
+    words = lexicon.decode_words(vocabulary, labels)
+    text = " ".join(words)
+    if lexicon.has_letter_words:
+        unknown_words = [word for word in words if len(word) > 2 and word not in vocabulary]
+        if 2 * sum(map(len, unknown_words)) > len(text):
+            raise InputError(
+                "The model's tokens are single letters, but its tokenizer takes them for words, so "
+                'the words that the frames spell are unknown. Run "ngramd convert MODEL -o '
+                'NEW.ngram --tokenizer characters".',
+                "labels",
+            )
+    is_too_long = lexicon.lacks_boundaries and len(text) > MAX_SINGLE_WORD_CHARACTERS
+    if is_too_long and text not in vocabulary:
+        raise InputError(
+            f"labels mark no word boundary, so the frames spell one unknown word of {len(text)} "
+            'characters. Rename the separator to "|", or start each word-initial label with "▁". '
+            "If there are no such labels, use a model of characters.",
+            "labels",
+        )
+    return text
 
 
 def _choose_beams(scorer: Scorer, frame_count: int, options: CtcOptions) -> BeamOptions:
@@ -119,9 +155,12 @@ def _run_search(
         scorer.model,
         scorer.compute_context_state(options.context, options).states,
     )
+    automaton = get_unboosted_texts().automaton
+    if options.boosts:
+        automaton = build_character_automaton(scorer, options.boosts, verbatim=False)
     fusion = Fusion(
         lexicon.arrays,
-        build_boost_automaton(options.boosts),
+        automaton,
         model.vocabulary.character_model,
         -float(model.unk_log_prob_offset),
         float(options.lm_weight),

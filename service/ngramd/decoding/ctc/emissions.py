@@ -2,17 +2,37 @@
 
 import io
 import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngramd.common.arrays import Array, Float64Array
+from ngramd.common.arrays import Array, Float64Array, Int64Array
+from ngramd.decoding.ctc.columns import Columns, can_match_columns, match_columns
 from ngramd.errors import InputError
+from ngramd.schema.ctc import CtcOptions
 
 NORMALIZATION_TOLERANCE = 0.02  # of a frame's total probability; bfloat16 rounding stays within it
 PADDING_VALUES = (0, -100)  # of `pad_sequence` in PyTorch, and of `Trainer` in Transformers
 NPY_MAGIC = np.lib.format.MAGIC_PREFIX
 # Multiplying by the factor turns each of these into natural logs.
 _OTHER_SCALES = {"base-10 logs": math.log(10), "base-2 logs": math.log(2), "negated logs": -1.0}
+
+
+class Emissions(NamedTuple):
+    """The validated output of an acoustic model for one utterance."""
+
+    log_probs: Float64Array  # [frames, columns], natural logs
+    winners: Int64Array  # the most probable column of each frame
+    columns: Columns
+
+
+def read_emissions(matrix: Array, options: CtcOptions) -> Emissions:
+    """Return `matrix`, a result of `to_matrix`, normalized and matched to `options.labels`."""
+    log_probs = _normalize_frames(matrix)
+    winners = log_probs.argmax(axis=1)
+    columns = match_columns(options.get_label_names(), options.blank_index, log_probs, winners)
+    return Emissions(log_probs, winners, columns)
 
 
 def parse_npy(data: bytes) -> Array:
@@ -32,10 +52,11 @@ def parse_npy(data: bytes) -> Array:
         raise InputError(message, "log_probs") from None
 
 
-def to_matrix(log_probs: object, label_count: int) -> Array:
-    """Return `log_probs`, any array-like of numbers, as a frames x `label_count` array."""
+def to_matrix(log_probs: object, label_names: Sequence[str]) -> Array:
+    """Return `log_probs`, any array-like of numbers, as frames x the columns of `label_names`."""
+    label_count = len(label_names)
     try:
-        matrix = np.asarray(log_probs)
+        matrix = _to_array(log_probs)
     except (TypeError, ValueError, RuntimeError) as error:
         message = f"log_probs must be a frames x labels array of numbers ({error!s:.200})."
         raise InputError(message, "log_probs") from None
@@ -47,21 +68,33 @@ def to_matrix(log_probs: object, label_count: int) -> Array:
         return matrix.reshape(0, label_count)
     if matrix.ndim == 3 and len(matrix) == 1:  # a batch of one utterance
         matrix = matrix[0]
-    if matrix.ndim == 2 and matrix.shape[1] == label_count:
+    elif matrix.ndim == 3 and matrix.shape[1] == 1:  # the same, with frames as the first axis
+        matrix = matrix[:, 0]
+    if matrix.ndim == 2 and can_match_columns(label_names, matrix.shape[1]):
         return matrix
     if matrix.ndim != 2:
         remedy = "Pass one utterance at a time."
-    elif len(matrix) == label_count:
+    elif can_match_columns(label_names, len(matrix)):
         remedy = "Transpose it."
-    elif matrix.shape[1] == label_count + 1:
-        remedy = 'If labels lacks the blank, add "<blank>" at its index and set blank_index.'
+    elif matrix.shape[1] == label_count + 4:
+        remedy = "For a model from fairseq, start labels with <s>, <pad>, </s> and <unk>."
     else:
         remedy = "Pass one label for each column."
     message = f"log_probs must have the shape (frames, {label_count}), got {matrix.shape}."
     raise InputError(f"{message} {remedy}", "log_probs")
 
 
-def normalize_frames(matrix: Array) -> Float64Array:
+def _to_array(values: Any) -> Array:
+    """Return the array-like `values` as an array, in float32 if NumPy lacks its float type."""
+    if hasattr(values, "detach"):  # a PyTorch tensor, which may be on a GPU or require gradients
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()
+    array = np.asarray(values)
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array  # JAX, TensorFlow
+
+
+def _normalize_frames(matrix: Array) -> Float64Array:
     """Return `matrix` as natural log probabilities, converting it from logits or probabilities.
 
     Trailing frames of padding are omitted.

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Array, Int64Array
-from ngramd.decoding.ctc.boosts import SPACE, BoostAutomaton, advance_automaton
 from ngramd.decoding.ctc.lexicon import (
     BYTES,
     COUNTS_AS_WORD,
@@ -17,6 +16,7 @@ from ngramd.decoding.ctc.lexicon import (
     FORM_COUNT,
     HAS_TEXT,
     IS_UNIT,
+    MATCH,
     MIN_LOG_PROB,
     STARTS_WORD,
     TEXT,
@@ -27,7 +27,9 @@ from ngramd.decoding.search_arrays import Record, get_first_bucket, hash_state, 
 from ngramd.decoding.step_scorer import END, START, StepScorer, copy_state, score_batch
 from ngramd.jit import inline, internal_kernel
 from ngramd.jit.intrinsics import ZERO, int64
-from ngramd.vocabulary.character_model import START_STATE, WORD_BOUNDARY, advance_spelling
+from ngramd.ranking.boost_automaton import SPACE, BoostAutomaton, match_symbol
+from ngramd.tokenization.spelling_cost import advance_word_cost
+from ngramd.vocabulary.character_model import START_STATE, WORD_BOUNDARY
 from ngramd.vocabulary.prefix_trie import NO_NODE, ROOT, find_child
 from ngramd.vocabulary.vocabulary import UNK
 
@@ -117,12 +119,12 @@ def extend_text_hash(lexicon: LexiconArrays, hypothesis: Record, label: int) -> 
 
 @inline
 def _advance_spelling(fusion: Fusion, cache: Array, state: int, byte: int) -> tuple[float, int]:
-    """Return the result of `advance_spelling` for `state` and `byte`, memoized in `cache`."""
+    """Return the result of `advance_word_cost` for `state` and `byte`, memoized in `cache`."""
     key = state << 8 | byte
     entry = cache[get_first_bucket(mix_hash(0, key), len(cache))]
     if entry["key"] != key:
         entry["key"] = key
-        entry["cost"], entry["state"] = advance_spelling(fusion.character_model, state, byte)
+        entry["cost"], entry["state"] = advance_word_cost(fusion.character_model, state, byte)
     return entry["cost"], entry["state"]
 
 
@@ -135,9 +137,9 @@ def _score_unknown_word(fusion: Fusion, log_prob: float, spelling_cost: float) -
 @inline
 def _advance_boosts(fusion: Fusion, hypothesis: Record, symbol: int) -> None:
     if len(fusion.boosts.nodes) > 1:
-        node = advance_automaton(fusion.boosts, int64(hypothesis["boost_node"]), symbol)
+        boost, node = match_symbol(fusion.boosts, int64(hypothesis["boost_node"]), symbol)
         hypothesis["boost_node"] = node
-        hypothesis["prior"] += fusion.boosts.nodes[node]["boost"]
+        hypothesis["prior"] += boost
 
 
 @inline
@@ -211,7 +213,9 @@ def append_label(
         byte, state = int64(lexicon.symbols[i]), hypothesis["spelling_state"]
         cost, hypothesis["spelling_state"] = _advance_spelling(fusion, spelling_cache, state, byte)
         hypothesis["spelling_cost"] += cost
-        _advance_boosts(fusion, hypothesis, byte)
+    if len(fusion.boosts.nodes) > 1:
+        for i in _get_label_form_range(lexicon, label, MATCH):
+            _advance_boosts(fusion, hypothesis, int64(lexicon.symbols[i]))
     if flags & ENDS_WORD and flags & HAS_TEXT:
         _advance_boosts(fusion, hypothesis, ZERO + SPACE)
     hypothesis["label"], hypothesis["trie_node"] = label, node
@@ -232,7 +236,7 @@ def _get_unit(lexicon: LexiconArrays, hypothesis: Record) -> int:
 @inline
 def _compute_spelling_cost(fusion: Fusion, spelling_cache: Array, hypothesis: Record) -> float:
     """Return the spelling cost of the open unit of `hypothesis`, or 0 if it is a boosted word."""
-    node = advance_automaton(fusion.boosts, int64(hypothesis["boost_node"]), ZERO + SPACE)
+    node = match_symbol(fusion.boosts, int64(hypothesis["boost_node"]), ZERO + SPACE)[1]
     if fusion.boosts.nodes[node]["ends_boosted_word"]:
         return 0.0
     state = hypothesis["spelling_state"]

@@ -1,64 +1,142 @@
-"""The labels of an acoustic model: what each one adds to the text."""
+"""The labels of an acoustic model: what each one adds to the text.
+
+The result depends only on the names and the blank's index, not on a language model or on frames.
+"""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ngramd.decoding.ctc.byte_labels import BYTE_VALUES, decode_bytes, find_byte_alphabet
 from ngramd.errors import InputError
+from ngramd.tokenization.word_marks import WORD_START, is_separator
 
-WORD_START = "▁"  # SentencePiece's prefix of a word's first piece
-CONTINUATION = "##"  # WordPiece's prefix of a word's other pieces
-SEPARATORS = ("|", "<space>")
-_SPECIAL_LABEL = re.compile(r"<.+>|\[.+\]|")
-_BLANK_LABEL = re.compile(r"[<\[](pad|blank|blk|b)[>\]]|", re.IGNORECASE)
+# `⁇` is how SentencePiece and pyctcdecode print the unknown token.
+_SPECIAL_LABEL = re.compile(r"<.+>|\[.+\]|⁇|▁⁇▁|", re.DOTALL)
+_INVALID_TEXT = re.compile(r"[\s\0]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_CONTROL_CHARACTERS = re.compile(r"[\0-\x08\x0e-\x1b\x7f]")  # other than whitespace
+_REPETITION_LABEL = "<1>"  # wav2letter's first replabel
 
 
 class Label(NamedTuple):
+    """`text` is empty for a separator and for a silent label.
+
+    It has a surrogate escape for each byte of an incomplete UTF-8 character.
+    """
+
     name: str  # as given
-    text: str  # empty for a separator and for a silent label
+    text: str
     starts_word: bool
+    ends_word: bool
     is_silent: bool  # the blank, or a special label, which acts as a blank
 
 
+class PieceMark(NamedTuple):
+    """The affix by which a family of subword tokenizers marks word boundaries."""
+
+    affix: str
+    is_prefix: bool
+    is_boundary: bool  # if false, the labels without `affix` are those at a boundary
+
+    def remove_affix(self, name: str) -> str:
+        return name.removeprefix(self.affix) if self.is_prefix else name.removesuffix(self.affix)
+
+    def count_pieces(self, names: Sequence[str]) -> int:
+        """Return the number of `names` that have `affix`, and other characters than its own."""
+        has_affix = str.startswith if self.is_prefix else str.endswith
+        return sum(bool(name.strip(self.affix)) for name in names if has_affix(name, self.affix))
+
+
+SENTENCEPIECE_MARK = PieceMark(WORD_START, is_prefix=True, is_boundary=True)
+BYTE_LEVEL_MARK = PieceMark("Ġ", is_prefix=True, is_boundary=True)
+UNDERSCORE_MARK = PieceMark("_", is_prefix=True, is_boundary=True)  # wav2letter
+PIECE_MARKS = (
+    SENTENCEPIECE_MARK,
+    BYTE_LEVEL_MARK,
+    PieceMark("##", is_prefix=True, is_boundary=False),  # WordPiece
+    PieceMark("@@", is_prefix=False, is_boundary=False),  # subword-nmt
+    PieceMark("</w>", is_prefix=False, is_boundary=True),
+    PieceMark("_EOW", is_prefix=False, is_boundary=True),  # fairseq
+    PieceMark("|", is_prefix=True, is_boundary=True),  # wav2letter's word separator, on either side
+    PieceMark("|", is_prefix=False, is_boundary=True),
+    UNDERSCORE_MARK,
+    PieceMark("_", is_prefix=False, is_boundary=True),
+)
+
+
+def is_special(name: str) -> bool:
+    """Return whether the label `name`, such as `<unk>`, adds neither text nor a word boundary."""
+    if not _SPECIAL_LABEL.fullmatch(name):
+        return False
+    return not (is_separator(name) or name in BYTE_VALUES or name.endswith("</w>"))
+
+
 def parse_labels(names: Sequence[str], blank_index: int) -> list[Label]:
-    """Return a Label for each of `names`. A negative `blank_index` counts from the end."""
-    if not -len(names) <= blank_index < len(names):
-        message = f"blank_index must be an index into the {len(names)} labels, got {blank_index}."
-        raise InputError(message, "blank_index")
-    blank_index %= len(names)
-    _check_blank(names, blank_index)
-    is_wordpiece = any(name.startswith(CONTINUATION) and name.strip("#") for name in names)
-    is_wordpiece &= not any(name.startswith(WORD_START) for name in names)
+    """Return a Label for each of `names`, of which the one at `blank_index` is the blank."""
+    if _REPETITION_LABEL in names:
+        raise InputError(
+            f"labels has {_REPETITION_LABEL}, which repeats the previous letter in wav2letter's "
+            "ASG criterion. Only CTC output is supported: use a model trained with replabel=0.",
+            "labels",
+        )
+    is_silent = list(map(is_special, names))
+    is_silent[blank_index] = True
+    text_names = [name for name, silent in zip(names, is_silent, strict=True) if not silent]
+    if _SURROGATE.search("".join(text_names)):
+        raise InputError("labels must be valid Unicode, but has a lone surrogate.", "labels")
+    mark = _find_piece_mark(text_names)
+    byte_alphabet = find_byte_alphabet(text_names, mark is BYTE_LEVEL_MARK)
     labels = []
     for index, name in enumerate(names):
-        if index == blank_index or (_SPECIAL_LABEL.fullmatch(name) and name not in SEPARATORS):
-            labels.append(Label(name, "", False, True))
-            continue
-        if is_wordpiece:
-            text, starts_word = name.removeprefix(CONTINUATION), not name.startswith(CONTINUATION)
-        else:
-            text = "" if name in SEPARATORS else name.replace(WORD_START, " ").lstrip()
-            starts_word = text != name
-        if re.search(r"[\s\0\ud800-\udfff]", text):
+        label = Label(name, "", False, False, True)
+        if not is_silent[index]:
+            label = _parse_label(name, mark, byte_alphabet)
+        if _INVALID_TEXT.search(label.text):
             raise InputError(
-                f"labels[{index}] is {name!r:.40}, but a label must be valid Unicode without NUL, "
-                f"and may have a space or {WORD_START} only at its start.",
+                f"labels[{index}] is {name!r:.40}, but a label may have a space or {WORD_START} "
+                "only at its start or end, and no NUL.",
                 "labels",
             )
-        labels.append(Label(name, text, starts_word, False))
+        labels.append(label)
     return labels
 
 
-def _check_blank(names: Sequence[str], blank_index: int) -> None:
-    """Raise an InputError if `names[blank_index]` is a text label and another name is a blank."""
-    name = names[blank_index]
-    if _BLANK_LABEL.fullmatch(name) or name in ("-", "_"):
-        return
-    is_special = _SPECIAL_LABEL.fullmatch(name) and name not in SEPARATORS
-    for index, other_name in enumerate(() if is_special else names):
-        if _BLANK_LABEL.fullmatch(other_name):
-            raise InputError(
-                f"blank_index={blank_index} selects the label {name!r:.40}, but the blank appears "
-                f"to be {other_name!r}. Set blank_index={index}.",
-                "blank_index",
-            )
+def _find_piece_mark(names: Sequence[str]) -> PieceMark:
+    """Return the mark that most of `names` have, or one that is the only separator among them."""
+    has_separator = any(map(is_separator, names))
+    # Beside a separator, an underscore is part of a name such as `_noise`.
+    marks = [mark for mark in PIECE_MARKS if not (has_separator and mark.affix == "_")]
+    counts = [mark.count_pieces(names) for mark in marks]
+    if max(counts):
+        return marks[counts.index(max(counts))]
+    if not has_separator:
+        for mark in marks:
+            if mark.is_boundary and mark.affix in names:
+                return mark
+    return SENTENCEPIECE_MARK
+
+
+def _parse_label(name: str, mark: PieceMark, byte_alphabet: dict[int, int] | None) -> Label:
+    """Return the Label of `name`. `byte_alphabet` maps its characters to bytes, if it has bytes."""
+    is_text_byte = name == "|" and byte_alphabet is not None
+    if is_separator(name) and not is_text_byte:
+        return Label(name, "", True, True, False)
+    if name in BYTE_VALUES:
+        spaced_text = decode_bytes(bytes([BYTE_VALUES[name]]))
+    else:
+        spaced_text = _replace_mark(name, mark)
+        if byte_alphabet is not None:
+            spaced_text = decode_bytes(spaced_text.translate(byte_alphabet).encode("latin-1"))
+    if name in BYTE_VALUES or byte_alphabet is not None:
+        spaced_text = _CONTROL_CHARACTERS.sub("", spaced_text)
+    starts_word, ends_word = spaced_text[:1].isspace(), spaced_text[-1:].isspace()
+    return Label(name, spaced_text.strip(), starts_word, ends_word, not spaced_text)
+
+
+def _replace_mark(name: str, mark: PieceMark) -> str:
+    """Return `name` without the affix of `mark`, and with a space at each word boundary."""
+    text = mark.remove_affix(name) if mark.is_boundary or name != mark.affix else name
+    if (text != name) == mark.is_boundary:
+        text = " " + text if mark.is_prefix else text + " "
+    return text.replace(WORD_START, " ")

@@ -4,24 +4,18 @@ The search scores one unit at a time. For a model of words, a unit is a word tha
 a prefix trie of the vocabulary. For a model of characters, bytes or subwords, it is one label.
 """
 
-import itertools
-import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import regex
 
-from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
-from ngramd.decoding.ctc.labels import WORD_START, Label, parse_labels
-from ngramd.errors import InputError
+from ngramd.common.arrays import Int32Array, Int64Array
+from ngramd.decoding.ctc.byte_labels import BYTE_VALUES, ESCAPED_BYTE, encode_bytes
+from ngramd.decoding.ctc.labels import Label
 from ngramd.jit import kernel
-from ngramd.models.base import LanguageModel
-from ngramd.models.mixture import MixtureModel
-from ngramd.scoring.scorer import Scorer
-from ngramd.tokenization.characters import BYTE_TOKENS
-from ngramd.tokenization.unicode import IDEOGRAPH_PATTERN, SPACE_TOKEN
+from ngramd.ranking.boosts import to_match_bytes
+from ngramd.tokenization.unicode import IDEOGRAPH_PATTERN
 from ngramd.vocabulary.prefix_trie import (
     NO_NODE,
     ROOT,
@@ -30,29 +24,26 @@ from ngramd.vocabulary.prefix_trie import (
     find_child,
     to_code_points,
 )
-from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK, Vocabulary
+from ngramd.vocabulary.vocabulary import FIRST_WORD, Vocabulary
 
 # The flags of a label. IS_UNIT puts a unit boundary on both sides, but no space.
 IS_SILENT, HAS_TEXT, STARTS_WORD, ENDS_WORD, IS_UNIT, COUNTS_AS_WORD = (1 << i for i in range(6))
-# The forms of a label: its output, its path in the trie, and its lower-case UTF-8 bytes.
-TEXT, TRIE_KEY, BYTES, FORM_COUNT = range(4)
+# The forms of a label: its output, its path in the trie, its lower-case UTF-8 bytes for the
+# spelling cost, and its symbols for the boost automaton.
+TEXT, TRIE_KEY, BYTES, MATCH, FORM_COUNT = range(5)
 MIN_LOG_PROB = -1e4  # replaces zero and undefined probabilities, so that some hypothesis survives
-# The most probable word below a trie node overestimates the word that will be spelled. This factor
-# on its log probability gave higher totals than 1, with fewer hypotheses.
-LOOKAHEAD_SCALE = 1.25
-LEXICON_CACHE_SIZE = 8  # label sets per vocabulary
 IDEOGRAPH = regex.compile(IDEOGRAPH_PATTERN)
-_BYTE_CHARACTERS = {token: chr(byte) * (byte < 128) for byte, token in enumerate(BYTE_TOKENS)}
-_WORD_INTERNAL_PUNCTUATION = "'’-"
 
 
 class LexiconArrays(NamedTuple):
     """The arrays through which the search kernels map CTC labels to tokens.
 
-    Labels are followed by a virtual separator, which precedes the first frame.
+    Label i has column i. In a script without spaces, these are followed by variants that share
+    their columns and start a word. Last is a virtual separator, which precedes the first frame.
     """
 
     flags: Int64Array  # by label
+    columns: Int64Array  # by label
     form_bounds: Int64Array  # [FORM_COUNT * labels + 1], into `symbols`
     symbols: Int32Array
     trie: PrefixTrie  # of units, with unigram log probabilities; the first are the special tokens
@@ -60,201 +51,114 @@ class LexiconArrays(NamedTuple):
     unknown_log_prob: float  # of `<unk>`, as a unigram
 
 
+class LabelEntry(NamedTuple):
+    """A label as the search uses it. `key` is its path in the trie."""
+
+    column: int
+    flags: int
+    text: str
+    key: str
+
+    def add_spaces(self) -> str:
+        """Return `text` with a space at each word boundary."""
+        prefix = " " if self.flags & STARTS_WORD else ""
+        return prefix + self.text + (" " if self.flags & ENDS_WORD else "")
+
+
+class KeyFormat(NamedTuple):
+    """How a word is written as a path in the trie."""
+
+    fold: Callable[[str], str]
+    has_bytes: bool  # a symbol is a UTF-8 byte, because some labels are parts of characters
+
+    def to_key(self, text: str) -> str:
+        return _to_byte_symbols(self.fold(text)) if self.has_bytes else self.fold(text)
+
+
 class Lexicon(NamedTuple):
     arrays: LexiconArrays
     token_ids: Int32Array
     label_texts: list[str]  # with a space at each word boundary
-    restores_case: bool  # whether known words are output in the case of the vocabulary
+    key_format: KeyFormat
+    restores_case: bool = False  # whether known words are output in the case of the vocabulary
+    lacks_boundaries: bool = False  # whether the model has words, and any output is a single one
+    has_letter_words: bool = False  # whether the model's words are the letters of an alphabet
 
     def decode_words(self, vocabulary: Vocabulary, labels: Sequence[int]) -> list[str]:
-        """Return the words that the collapsed `labels` spell."""
+        """Return the words that the collapsed `labels` spell. Invalid UTF-8 becomes U+FFFD."""
         words = "".join(map(self.label_texts.__getitem__, labels)).split()
+        if self.key_format.has_bytes:
+            words = [encode_bytes(word).decode(errors="replace") for word in words]
         if not self.restores_case:
             return words
-        ids = _find_units(self.arrays.trie, to_code_points(" ".join([*words, ""]))).tolist()
+        keys = self.key_format.to_key(" ".join([*words, ""]))
+        ids = _find_units(self.arrays.trie, to_code_points(keys)).tolist()
         return [
             vocabulary.get_words([word_id])[0] if word_id >= FIRST_WORD else word
             for word, word_id in zip(words, ids, strict=True)
         ]
 
 
-class _VocabularyIndex:
-    """The data that a vocabulary's lexicons share. It has no reference to the vocabulary."""
+class LetterCase(NamedTuple):
+    """How the case of labels is converted to that of a model."""
 
-    def __init__(self, model: LanguageModel) -> None:
-        if isinstance(model, MixtureModel):  # mixtures with any weights share their vocabulary
-            count = len(model.union.components)
-            model = MixtureModel(model.union, [1 / count] * count)
-        log_probs = model.compute_distribution(model.get_start_state(False))
-        self.log_probs: Float64Array = np.fmax(log_probs, MIN_LOG_PROB)
-        self.tries: dict[Callable[[str], str], PrefixTrie] = {}
-        self.lexicons: dict[tuple[tuple[str, ...], int], Lexicon] = {}
+    fold: Callable[[str], str]  # to the model's case
+    label_fold: Callable[[str], str]  # to the labels' case, or to the model's if they have two
+    has_two_cases: bool  # whether the labels do, in which case they are output as they are
+
+    def convert_text(self, text: str) -> str:
+        return text if self.has_two_cases else self.fold(text)
 
 
-_indexes: WeakKeyDictionary[Vocabulary, _VocabularyIndex] = WeakKeyDictionary()
+def choose_case(words: Sequence[str], labels: Sequence[Label]) -> LetterCase:
+    """Return the case conversion from `labels` to `words`.
+
+    Case is significant only if both distinguish it. A byte fallback has both cases in any
+    tokenizer, so it counts only if there are no other labels.
+    """
+    label_text = "".join(label.text for label in labels if label.name not in BYTE_VALUES)
+    label_text = label_text or "".join(label.text for label in labels)
+    has_two_cases = label_text not in (label_text.lower(), label_text.upper())
+    upper_count, lower_count = sum(map(str.isupper, words)), sum(map(str.islower, words))
+    if has_two_cases and lower_count and any(map(str.istitle, words)):
+        return LetterCase(str, str, True)
+    fold = str.upper if upper_count > lower_count else str.lower
+    if has_two_cases:
+        return LetterCase(fold, fold, True)
+    return LetterCase(fold, str.upper if label_text.isupper() else str.lower, False)
 
 
-def get_lexicon(scorer: Scorer, label_names: Sequence[str], blank_index: int) -> Lexicon:
-    """Return the cached lexicon of `scorer.model` for `label_names` and `blank_index`."""
-    vocabulary, key = scorer.model.vocabulary, (tuple(label_names), blank_index)
-    index = _indexes.get(vocabulary) or _indexes.setdefault(
-        vocabulary, _VocabularyIndex(scorer.model)
+def has_partial_characters(labels: Sequence[Label]) -> bool:
+    """Return whether one of `labels` has only some of the bytes of a character."""
+    return bool(ESCAPED_BYTE.search("".join(label.text for label in labels)))
+
+
+def get_text_flags(label: Label) -> int:
+    if label.is_silent:
+        return IS_SILENT
+    return (
+        label.starts_word * STARTS_WORD | label.ends_word * ENDS_WORD | bool(label.text) * HAS_TEXT
     )
-    if (lexicon := index.lexicons.get(key)) is None:
-        build = _build_word_lexicon if scorer.tokenizer.has_word_units else _build_label_lexicon
-        lexicon = build(scorer, index, parse_labels(label_names, blank_index))
-        if len(index.lexicons) >= LEXICON_CACHE_SIZE:
-            index.lexicons.clear()
-        index.lexicons[key] = lexicon
-    return lexicon
 
 
 def build_minimal_lexicon() -> Lexicon:
     """Return a lexicon of the blank alone, which is valid for any model."""
     trie, offsets = build_prefix_trie([""], np.zeros(1)), np.arange(FIRST_WORD + 1)
-    arrays = _pack_arrays(0.0, [IS_SILENT], [""], [""], trie, offsets)
-    return Lexicon(arrays, np.arange(FIRST_WORD, dtype=np.int32), [""], True)
+    arrays = pack_arrays([LabelEntry(0, IS_SILENT, "", "")], trie, offsets, 0.0)
+    return Lexicon(arrays, np.arange(FIRST_WORD, dtype=np.int32), [""], KeyFormat(str, False), True)
 
 
-def _choose_case(
-    words: Sequence[str], labels: Sequence[Label]
-) -> tuple[Callable[[str], str], bool]:
-    """Return the case-folding function for `labels` and `words`, and whether `labels` mix cases.
-
-    Case is significant only if both the labels and the words distinguish it.
-    """
-    label_text = "".join(label.text for label in labels)
-    has_two_cases = label_text not in (label_text.lower(), label_text.upper())
-    upper_count, lower_count = sum(map(str.isupper, words)), sum(map(str.islower, words))
-    if has_two_cases and lower_count and any(map(str.istitle, words)):
-        return str, True
-    return str.upper if upper_count > lower_count else str.lower, has_two_cases
-
-
-def _get_text_flags(label: Label) -> int:
-    if label.is_silent:
-        return IS_SILENT
-    return label.starts_word * STARTS_WORD | (HAS_TEXT if label.text else ENDS_WORD)
-
-
-def _build_word_lexicon(scorer: Scorer, index: _VocabularyIndex, labels: list[Label]) -> Lexicon:
-    vocabulary, splits_at_spaces = scorer.model.vocabulary, scorer.tokenizer.name == "whitespace"
-    words = (
-        vocabulary.serialize_words()
-        .decode(errors="replace")
-        .split("\n")[FIRST_WORD : len(vocabulary)]
-    )
-    fold, has_two_cases = _choose_case(words, labels)
-    text = "\n".join(words)
-    folded_text = fold(text)
-    if fold not in index.tries:
-        keys = [""] * FIRST_WORD + (folded_text.split("\n") if words else [])
-        index.tries[fold] = build_prefix_trie(keys, LOOKAHEAD_SCALE * index.log_probs)
-    alphabet = set(map(chr, np.unique(index.tries[fold].symbols).tolist()))
-    has_separators = any(label.starts_word for label in labels)
-
-    flags, keys = list(map(_get_text_flags, labels)), [fold(label.text) for label in labels]
-    for i, key in enumerate(keys):
-        if IDEOGRAPH.fullmatch(key) and not (splits_at_spaces and has_separators):
-            flags[i] |= STARTS_WORD | ENDS_WORD if splits_at_spaces else IS_UNIT | COUNTS_AS_WORD
-        elif key == "’" and key not in alphabet:
-            keys[i] = "'"
-        elif key and all(unicodedata.category(character)[0] == "P" for character in key):
-            if key in vocabulary and key not in _WORD_INTERNAL_PUNCTUATION:
-                flags[i] |= IS_UNIT
-            elif key != "'" and not alphabet.issuperset(key):  # scoring skips it
-                flags[i], keys[i] = flags[i] | IS_UNIT, ""
-    texts = [label.text if has_two_cases else fold(label.text) for label in labels]
-    offsets = np.arange(len(vocabulary) + 1)
-    arrays = _pack_arrays(index.log_probs[UNK], flags, texts, keys, index.tries[fold], offsets)
-    restores_case = not has_two_cases and folded_text != text
-    return Lexicon(arrays, offsets[:-1].astype(np.int32), _add_spaces(flags, texts), restores_case)
-
-
-def _build_label_lexicon(scorer: Scorer, index: _VocabularyIndex, labels: list[Label]) -> Lexicon:
-    ids = {token: token_id for token_id, token in enumerate(scorer.model.vocabulary)}
-    # The spelling of a byte token has no relation to the case of the byte.
-    fold, has_two_cases = _choose_case(
-        [_BYTE_CHARACTERS.get(t, t) for t in ids][FIRST_WORD:], labels
-    )
-    texts = [label.text if has_two_cases else fold(label.text) for label in labels]
-    flags = [
-        _get_text_flags(label) | IS_UNIT | COUNTS_AS_WORD * bool(IDEOGRAPH.fullmatch(label.text))
-        for label in labels
-    ]
-    if scorer.tokenizer.counts_spaces:
-        spaced = [" " * label.starts_word + text for label, text in zip(labels, texts, strict=True)]
-        tokens = [_split_text(text, scorer.tokenizer.name == "bytes") for text in spaced]
-        sequences = [[ids.get(token, UNK) for token in sequence] for sequence in tokens]
-    else:
-        sequences = [[token_id] for token_id in _find_pieces(ids, labels, texts)]
-    sequences = [[token_id] for token_id in range(FIRST_WORD)] + sequences
-    keys = [chr(i + 1) * (not label.is_silent) for i, label in enumerate(labels)]
-    log_probs = np.array([index.log_probs[sequence].sum() for sequence in sequences])
-    trie = build_prefix_trie([""] * FIRST_WORD + keys, log_probs)
-    arrays = _pack_arrays(
-        index.log_probs[UNK], flags, texts, keys, trie, np.cumsum([0, *map(len, sequences)])
-    )
-    token_ids = np.fromiter(itertools.chain.from_iterable(sequences), np.int32)
-    return Lexicon(arrays, token_ids, _add_spaces(flags, texts), False)
-
-
-def _split_text(text: str, as_bytes: bool) -> list[str]:
-    """Return the byte tokens of `text` if `as_bytes`, or else its character tokens."""
-    return (
-        [BYTE_TOKENS[b] for b in text.encode()]
-        if as_bytes
-        else list(text.replace(" ", SPACE_TOKEN))
-    )
-
-
-def _find_pieces(ids: dict[str, int], labels: list[Label], texts: list[str]) -> list[int]:
-    """Return the id in `ids` of the subword piece of each of `labels`, or UNK if it has none.
-
-    `texts` has the text of each label. Raises an InputError unless most word-initial labels have a
-    piece.
-    """
-    label_ids = [
-        ids.get(WORD_START * label.starts_word + text, ids.get(label.name, UNK))
-        for label, text in zip(labels, texts, strict=True)
-    ]
-    # Character labels are pieces too, but the model has not seen words spelled with them.
-    word_pieces = [
-        token_id
-        for token_id, label in zip(label_ids, labels, strict=True)
-        if label.starts_word and label.text
-    ]
-    if 2 * word_pieces.count(UNK) >= len(word_pieces):
-        raise InputError(
-            "The model's tokens are subwords, so labels must be the pieces of its tokenizer. "
-            "For other labels, use a model of words or characters.",
-            "labels",
-        )
-    return label_ids
-
-
-def _add_spaces(flags: list[int], texts: list[str]) -> list[str]:
-    return [
-        " " * bool(label_flags & STARTS_WORD) + text + " " * bool(label_flags & ENDS_WORD)
-        for label_flags, text in zip(flags, texts, strict=True)
-    ]
-
-
-def _pack_arrays(
-    unknown_log_prob: float,
-    flags: list[int],
-    texts: list[str],
-    keys: list[str],
+def pack_arrays(
+    entries: Sequence[LabelEntry],
     trie: PrefixTrie,
     unit_offsets: Int64Array,
+    unknown_log_prob: float,
 ) -> LexiconArrays:
-    forms = [
-        form
-        for text, key in zip(texts, keys, strict=True)
-        for form in (text, key, to_byte_string(text) if key else "")
-    ]
+    """Return the arrays of the labels `entries`. The other parameters are fields of the result."""
+    forms = [form for entry in entries for form in _list_forms(entry)]
     return LexiconArrays(
-        np.array([*flags, ENDS_WORD]),
+        np.array([*(entry.flags for entry in entries), ENDS_WORD]),
+        np.array([*(entry.column for entry in entries), len(entries)]),
         np.cumsum([0, *map(len, forms)]),
         to_code_points("".join(forms)),
         trie,
@@ -263,9 +167,20 @@ def _pack_arrays(
     )
 
 
-def to_byte_string(text: str) -> str:
-    """Return a string with one code point for each UTF-8 byte of `text` in lower case."""
-    return text.lower().encode(errors="replace").decode("latin-1")
+def _to_byte_symbols(text: str) -> str:
+    """Return a string with one code point for each UTF-8 byte of `text`."""
+    return encode_bytes(text).decode("latin-1")
+
+
+def _list_forms(entry: LabelEntry) -> tuple[str, str, str, str]:
+    """Return the forms TEXT, TRIE_KEY, BYTES and MATCH of `entry`."""
+    output = _to_byte_symbols(entry.text)
+    if not entry.key:  # scoring skips it, and splits a word there
+        return output, "", "", " " if entry.text else ""
+    spelling = _to_byte_symbols(entry.text.lower())
+    if ESCAPED_BYTE.search(entry.text):
+        return output, entry.key, spelling, spelling
+    return output, entry.key, spelling, to_match_bytes(entry.text).decode("latin-1")
 
 
 @kernel

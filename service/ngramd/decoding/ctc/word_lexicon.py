@@ -1,0 +1,168 @@
+"""Building the lexicon of a model of words, in which labels spell each word along a trie."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import regex
+
+from ngramd.common.arrays import Float64Array
+from ngramd.decoding.ctc.labels import Label
+from ngramd.decoding.ctc.lexicon import (
+    COUNTS_AS_WORD,
+    ENDS_WORD,
+    HAS_TEXT,
+    IDEOGRAPH,
+    IS_UNIT,
+    STARTS_WORD,
+    KeyFormat,
+    LabelEntry,
+    Lexicon,
+    choose_case,
+    get_text_flags,
+    has_partial_characters,
+    pack_arrays,
+)
+from ngramd.decoding.ctc.spelling_check import check_spelling, select_sample
+from ngramd.formats.unigrams import has_letter_tokens, list_tokens
+from ngramd.scoring.scorer import Scorer
+from ngramd.vocabulary.prefix_trie import PrefixTrie, build_prefix_trie
+from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK
+
+# The most probable word below a trie node overestimates the word that will be spelled. This factor
+# on its log probability gave higher totals than 1, with fewer hypotheses.
+LOOKAHEAD_SCALE = 1.25
+MIN_WORD_LABEL_FRACTION = 0.8  # of the labels that are words, if each label is one
+_WORD_INTERNAL_PUNCTUATION = "'’-"
+# A letter or mark of a script that is written without spaces between words.
+_UNSPACED_LETTER = (
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+)
+_UNSPACED_TEXT = regex.compile(_UNSPACED_LETTER)
+_UNSPACED_WORD = regex.compile(_UNSPACED_LETTER + "{2}")
+
+
+class WordIndex:
+    """The data that the lexicons of a model of words share. `log_probs` are its unigrams."""
+
+    def __init__(self, log_probs: Float64Array) -> None:
+        self._log_probs = log_probs
+        self._sample_ids = select_sample(log_probs)
+        self._unit_offsets = np.arange(len(log_probs) + 1)
+        self._token_ids = np.arange(len(log_probs), dtype=np.int32)
+        self._tries: dict[KeyFormat, PrefixTrie] = {}  # there are only six formats
+
+    def build_lexicon(self, scorer: Scorer, labels: list[Label]) -> Lexicon:
+        """Return the lexicon of `labels` for `scorer`, or raise an InputError if they mismatch."""
+        vocabulary = scorer.model.vocabulary
+        words = list_tokens(vocabulary)
+        case, has_bytes = choose_case(words, labels), has_partial_characters(labels)
+        # A part of a character has no other case, so the words are converted instead.
+        key_format = KeyFormat(case.label_fold if has_bytes else case.fold, has_bytes)
+        text = "\n".join(words)
+        folded_text = key_format.fold(text)
+        entries = [
+            LabelEntry(
+                column,
+                get_text_flags(label),
+                case.convert_text(label.text),
+                key_format.fold(label.text),
+            )
+            for column, label in enumerate(labels)
+        ]
+        sample = [key_format.fold(word) for word in vocabulary.get_words(self._sample_ids)]
+        has_separators = any(label.starts_word or label.ends_word for label in labels)
+        if not has_separators and _are_words(entries, folded_text.split("\n")):
+            entries = [_add_flags(entry, STARTS_WORD) for entry in entries]
+        else:
+            has_unspaced_words = any(map(_UNSPACED_WORD.search, sample))
+            alphabet = set(folded_text)
+            entries = [
+                _adapt_entry(scorer, entry, alphabet, has_unspaced_words) for entry in entries
+            ]
+            self._check_spelling(entries, sample, has_bytes)
+            if has_unspaced_words:
+                entries += _list_word_initial_variants(entries, has_separators)
+        entries = [entry._replace(key=key_format.to_key(entry.key)) for entry in entries]
+        trie = self._get_trie(key_format, text)
+        boundary_flags = STARTS_WORD | ENDS_WORD | COUNTS_AS_WORD
+        return Lexicon(
+            pack_arrays(entries, trie, self._unit_offsets, self._log_probs[UNK]),
+            self._token_ids,
+            [entry.add_spaces() for entry in entries],
+            key_format,
+            restores_case=not case.has_two_cases and (has_bytes or folded_text != text),
+            lacks_boundaries=not any(entry.flags & boundary_flags for entry in entries),
+            has_letter_words=has_letter_tokens(words),
+        )
+
+    def _get_trie(self, key_format: KeyFormat, text: str) -> PrefixTrie:
+        """Return the cached trie in `key_format` of the words in `text`, one per line."""
+        if key_format not in self._tries:
+            keys = [""] * FIRST_WORD + (key_format.to_key(text).split("\n") if text else [])
+            self._tries[key_format] = build_prefix_trie(keys, LOOKAHEAD_SCALE * self._log_probs)
+        return self._tries[key_format]
+
+    def _check_spelling(
+        self, entries: Sequence[LabelEntry], sample: list[str], has_bytes: bool
+    ) -> None:
+        to_key = KeyFormat(str, has_bytes).to_key
+        label_keys = {to_key(entry.key) for entry in entries if entry.key}
+        check_spelling(label_keys, list(map(to_key, sample)), self._log_probs[self._sample_ids])
+
+
+def _add_flags(entry: LabelEntry, flags: int) -> LabelEntry:
+    return entry._replace(flags=entry.flags | flags) if entry.flags & HAS_TEXT else entry
+
+
+def _are_words(entries: Sequence[LabelEntry], words: Sequence[str]) -> bool:
+    """Return whether each of `entries` is one of the model's `words`, rather than a part of one.
+
+    Single letters are words of most models, so they count only if the labels have all the `words`.
+    """
+    keys = {entry.key for entry in entries if entry.key}
+    long_keys = {key for key in keys if len(key) > 1}
+    has_all_words = len(keys.intersection(words)) >= MIN_WORD_LABEL_FRACTION * len(words)
+    if has_all_words and (long_keys or has_letter_tokens(words)):
+        return True
+    word_count = len(long_keys.intersection(words))
+    return 2 * len(long_keys) > len(keys) and word_count >= MIN_WORD_LABEL_FRACTION * len(long_keys)
+
+
+def _adapt_entry(
+    scorer: Scorer, entry: LabelEntry, alphabet: set[str], has_unspaced_words: bool
+) -> LabelEntry:
+    """Return `entry` with the flags and key by which the search splits text as `scorer` does.
+
+    `alphabet` has the characters of the model's words.
+    """
+    key = entry.key
+    if IDEOGRAPH.fullmatch(key):
+        if scorer.tokenizer.name != "whitespace":
+            return _add_flags(entry, IS_UNIT | COUNTS_AS_WORD)
+        return entry if has_unspaced_words else _add_flags(entry, STARTS_WORD | ENDS_WORD)
+    if key == "’" and key not in alphabet:
+        return entry._replace(key="'")
+    if key and all(unicodedata.category(character)[0] == "P" for character in key):
+        if key in scorer.model.vocabulary and key not in _WORD_INTERNAL_PUNCTUATION:
+            return _add_flags(entry, IS_UNIT)
+        if key != "'" and not alphabet.issuperset(key):  # scoring skips it
+            return _add_flags(entry, IS_UNIT)._replace(key="")
+    return entry
+
+
+def _list_word_initial_variants(
+    entries: Sequence[LabelEntry], has_separators: bool
+) -> list[LabelEntry]:
+    """Return a variant that starts a word for each of `entries` before which a space is optional.
+
+    The search then chooses the segmentation. If the labels have separators (`has_separators`), a
+    space is optional only in a script that is written without spaces.
+    """
+    if not any(_UNSPACED_TEXT.match(entry.text) for entry in entries):
+        return []
+    return [
+        _add_flags(entry, STARTS_WORD)
+        for entry in entries
+        if entry.flags == HAS_TEXT and (not has_separators or _UNSPACED_TEXT.match(entry.text))
+    ]
