@@ -128,7 +128,7 @@ def _list_tokenizer_labels(settings: dict[str, Any], name: str) -> dict[str, int
 
 
 def _parse_yaml(text: str, name: str) -> list[Any]:
-    import yaml
+    import yaml  # type: ignore[import-untyped]
 
     try:
         value = yaml.load(text, yaml.BaseLoader)  # keeps labels such as `no` and `1` as strings
