@@ -203,7 +203,10 @@ class AdaptOptions(RewriteOptions, frozen=True, kw_only=True):
     ] = None
     weight: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
-        Meta(description="The interpolation weight of the new text. Default: fitted."),
+        Meta(
+            description="The interpolation weight of the new text. Default: fitted and, without "
+            "held-out text, limited so that the perplexity of general text does not double."
+        ),
     ] = None
     add_words: Annotated[
         TextInput,

@@ -32,8 +32,14 @@ from ngramd.training.arguments import (
 from ngramd.training.convert import convert
 from ngramd.training.corpus import VocabularyConfig
 from ngramd.training.merging.added_words import add_words
-from ngramd.training.merging.components import get_mergeable_model, list_components
+from ngramd.training.merging.components import (
+    get_mergeable_model,
+    keep_unk_probability,
+    list_components,
+)
+from ngramd.training.merging.general_loss import limit_corpus_weight, sample_general_texts
 from ngramd.training.merging.merger import merge_components
+from ngramd.training.merging.raw_text import expects_split_punctuation, tokenize_lines
 from ngramd.training.merging.word_file import read_terms, tokenize_terms
 from ngramd.training.ngram.pipeline import train_ngram_model
 from ngramd.training.tables.writer import SMALL_MODEL_BITS
@@ -54,6 +60,7 @@ class AdaptedModel(TrainedModel):
 
     weight: float = 0.0  # of the new text
     base_perplexity: Perplexity | None = None
+    general_perplexity_ratio: float | None = None  # after over before, on samples of the base
 
 
 class _Interpolation(NamedTuple):
@@ -91,19 +98,27 @@ def adapt(
             heldout_texts = read_heldout_texts(
                 check_sources_exclude_output(output_path, heldout), tokenizer
             )
+        general_texts = sample_general_texts(base_model)
         if sources is None:
             result = _Interpolation(Mixture([base_model]), heldout_texts)
         else:
-            trainer = _CorpusTrainer(base_model, corpus_tokenizer, settings.weight, job)
+            if settings.tokenizer is None and expects_split_punctuation(base_model):
+                _write_spool(sources, raw_spool := job.work_directory / "raw-corpus.txt")
+                sources = tokenize_lines(base_model, read_lines(raw_spool))
+            trainer = _CorpusTrainer(
+                base_model, corpus_tokenizer, settings.weight, general_texts, job
+            )
             result = trainer.build_mixture(sources, heldout_texts)
-        vocabulary, components = add_words(
-            result.mixture.union.vocabulary, list_components(result.mixture), words, job
-        )
+        components = list_components(result.mixture)
+        components[0] = keep_unk_probability(components[0])
+        vocabulary, components = add_words(result.mixture.union.vocabulary, components, words, job)
         settings = _apply_default_bits(settings, base_model.stored)
         estimate, store = merge_components(vocabulary, components, job)
         stored = write_target(output_path, estimate, store, tokenizer, settings, job)
     model = AdaptedModel(stored)
     model.weight = result.mixture.weights.get("corpus", 0.0)
+    before, after = (m.pooled_perplexity(general_texts).perplexity for m in (base_model, model))
+    model.general_perplexity_ratio = after / before if after and before else None
     if (texts := result.heldout_texts) is not None:
         model.base_perplexity = base_model.pooled_perplexity(texts)
         model.heldout_perplexity = result.sample_perplexity or model.pooled_perplexity(texts)
@@ -115,6 +130,7 @@ class _CorpusTrainer:
     base: Model
     tokenizer: Tokenizer
     weight: float | None
+    general_texts: list[str]
     job: Job
 
     def build_mixture(
@@ -123,7 +139,7 @@ class _CorpusTrainer:
         """Return `base` mixed with a model of `sources`, and the texts to evaluate it on.
 
         An unset `weight` is fitted on `heldout_texts` or, if that is None, on a sample of `sources`
-        with a model of the other lines.
+        with a model of the other lines. In that case its loss on `general_texts` is limited.
         """
         if heldout_texts is not None:
             return _Interpolation(self._train_mixture(sources, heldout_texts), heldout_texts)
@@ -138,6 +154,9 @@ class _CorpusTrainer:
         trial = self._train_mixture(_select_lines(spool, line_count, False), sample_texts)
         final_trainer = dataclasses.replace(self, weight=trial.weights["corpus"])
         mixture = final_trainer._train_mixture(read_lines(spool), [])
+        if self.weight is None:
+            mixture = limit_corpus_weight(mixture, self.general_texts)
+            trial = Mixture(trial.models, mixture.weights.values(), union=trial.union)
         return _Interpolation(mixture, sample_texts, trial.pooled_perplexity(sample_texts))
 
     def _train_mixture(self, sources: Iterable[Source], heldout_texts: list[str]) -> Mixture:

@@ -215,3 +215,41 @@ def test_adapt_with_wrongly_typed_argument_gives_result_or_ngramd_error(
         except ngramd.NgramdError:
             error_count += 1
     assert error_count >= len(INVALID_VALUES) // 2
+
+
+@pytest.mark.parametrize(
+    ("base_lines", "raw_line", "tokenized_lines"),
+    [
+        (NAMES, "we met at the market, (again).", ["we met at the market again"]),
+        (NAMES, "smith\u2019s well-known. we met * so", ["smith's well known", "we met so"]),
+        (NAMES, "[noise] we met!", ["[noise] we met"]),
+        ([*NAMES, "so , we co-opt ."], "we e-mail, so == met.", ["we e-mail , so == met ."]),
+        (["so, we met.", "smith said: so"], "the market, again.", ["the market, again."]),
+    ],
+)
+def test_adapt_splits_punctuation_as_the_corpus_of_the_base_did(
+    train, output, tmp_path, base_lines, raw_line, tokenized_lines
+):
+    base = train(base_lines, order=3)
+    adapted = ngramd.adapt(base, [raw_line], output, weight=0.5)
+    options = {"weight": 0.5, "tokenizer": "whitespace"}
+    expected = ngramd.adapt(base, tokenized_lines, tmp_path / "expected.ngram", **options)
+    assert set(" ".join(tokenized_lines).split()) <= set(expected.vocabulary())
+    assert adapted.info.fingerprint == expected.info.fingerprint
+
+
+@pytest.mark.parametrize(("line_count", "max_ratio"), [(4, 1.1), (1_000, 2)])
+def test_default_weight_limits_the_loss_on_general_text(base, output, line_count, max_ratio):
+    lines = [f"order {index % 7} item{index % 300} now {index % 11}" for index in range(line_count)]
+    adapted = ngramd.adapt(base, lines, output)
+    general = generate_zipf_lines(500, 200, seed=3)
+    ratio = adapted.perplexity(general) / base.perplexity(general)
+    assert 1 < ratio < max_ratio
+    assert adapted.general_perplexity_ratio == approx(ratio, rel=0.1)
+    assert adapted.perplexity(lines) < base.perplexity(lines) / 5
+
+
+def test_unknown_word_keeps_most_of_its_probability_from_the_base(base, output):
+    adapted = ngramd.adapt(base, [f"new{index}" for index in range(500)], output, weight=0.5)
+    before, after = (model.probability("zebra", context="", bos=False) for model in (base, adapted))
+    assert after == approx(0.5 * 0.9 * before, rel=0.05)

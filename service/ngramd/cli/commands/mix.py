@@ -111,7 +111,8 @@ def adapt_model(
     """Add text or words to a model, without its corpus.
 
     BASE is a model, an ARPA file or a KenLM binary. CORPUS is read as by train, and is optional
-    with --add-words. Prints the weight of the new text, and the perplexity before and after.
+    with --add-words. Prints the weight of the new text, its perplexity before and after, and an
+    estimate of the factor by which the perplexity of general text grows.
     """
     paths = resolve_inputs(corpus) if corpus or settings["add_words"] is None else None
     model = ngramd.adapt(base, paths, output, **prepare_build(settings))
@@ -119,4 +120,6 @@ def adapt_model(
     if (before := model.base_perplexity) and (after := model.heldout_perplexity):
         report |= {"perplexity_before": before.perplexity, "perplexity_after": after.perplexity}
         report |= {"tokens": after.tokens, "oov_before": before.oov, "oov_after": after.oov}
+    if ratio := model.general_perplexity_ratio:
+        report["general_perplexity_ratio"] = round(ratio, 3)
     print_model_summary(model.info, as_json, extra_fields=report)

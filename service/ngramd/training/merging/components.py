@@ -10,7 +10,9 @@ from ngramd.mixture import Mixture
 from ngramd.model import Model
 from ngramd.models.ngram.lookup import NO_UNK_LOG10
 from ngramd.models.ngram.model import NgramModel
-from ngramd.vocabulary.vocabulary import EOS, UNK
+from ngramd.vocabulary.vocabulary import EOS, FIRST_WORD, UNK
+
+KEPT_UNK_FRACTION = 0.9
 
 
 class MergeComponent(NamedTuple):
@@ -64,6 +66,21 @@ def list_components(mixture: Mixture) -> list[MergeComponent]:
                 MergeComponent(tables, weight, own_ids, log_fractions, mapping.union_ids)
             )
     return components
+
+
+def keep_unk_probability(component: MergeComponent) -> MergeComponent:
+    """Return `component` with KEPT_UNK_FRACTION of P(`<unk>`) not shared with the words it lacks.
+
+    Equal shares would divide the probability of every word that is still unknown by their number.
+    """
+    is_new = component.own_ids == UNK
+    is_new[:FIRST_WORD] = False
+    if (new_count := int(is_new.sum())) == 0:
+        return component
+    log_fractions = component.log_fractions.copy()
+    log_fractions[is_new] = np.log10((1 - KEPT_UNK_FRACTION) / new_count)
+    log_fractions[UNK] = np.log10(KEPT_UNK_FRACTION)
+    return component._replace(log_fractions=log_fractions)
 
 
 def compute_unigram_log_probs(components: list[MergeComponent]) -> Float32Array:
