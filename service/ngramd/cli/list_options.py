@@ -3,7 +3,7 @@
 import functools
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ngramd.cli import options
 from ngramd.errors import DataError
 from ngramd.io.text_files import get_display_name, read_chunks
 from ngramd.schema.list_files import ListFileOptions
+from ngramd.schema.requests import DecodeList, RankList
 from ngramd.schema.validation import describe_fields, validate_struct
 
 CHUNK_CHARACTERS = 1 << 20
@@ -61,6 +62,20 @@ def load_mixture(
         raise click.UsageError("The weights of --mix must be non-negative and sum to at most 1.")
     models = [ngramd.load(model_path) for model_path in (str(path), *components)]
     return ngramd.mix(models, [remainder, *components.values()])
+
+
+def print_baseline(list_types: Collection[type], list_format: str) -> None:
+    """Print on standard error which hypothesis of `list_types` has the "before" error rate."""
+    if RankList in list_types:
+        click.echo('"Before" is the first candidate with the highest score in each list.', err=True)
+    if DecodeList in list_types:
+        message = '"Before" is the best path by the input\'s own scores, without the model.'
+        if list_format in ("slf", "jsonl"):
+            message += (
+                " It is not the recognizer's own output if the input lacks language model scores, "
+                "as PocketSphinx's lattices do."
+            )
+        click.echo(message, err=True)
 
 
 def _parse_cost_files(

@@ -15,6 +15,7 @@ from ngramd.decoding.graph import Graph
 from ngramd.decoding.inputs import read_lattices
 from ngramd.errors import LimitError
 from ngramd.jit import kernel
+from ngramd.ranking.batching import group_by_options
 from ngramd.ranking.edit_distance import compute_edit_distances
 from ngramd.ranking.word_sequences import encode_words
 from ngramd.schema.ctc import CtcDecoding
@@ -56,7 +57,7 @@ def count_word_errors(
     """Return the word errors of `results`, over those of `lists` that have a reference.
 
     `before` is that of the first candidate with the highest `score`, which is the recognizer's
-    choice even if it has only named scores, or of the best path under `options.score_weights`.
+    choice even if it has only named scores, or of the best path by its own scores alone.
     """
     pairs = [pair for pair in zip(lists, results, strict=True) if pair[0].reference is not None]
     outputs = [[result.ranking[0].text if result.ranking else ""] for _, result in pairs]
@@ -64,8 +65,9 @@ def count_word_errors(
     errors = WordErrors(after=int(count_errors(scorer, references, outputs).sum()))
     if rank_lists := [item for item, _ in pairs if isinstance(item, RankList)]:
         errors += _count_candidate_errors(scorer, rank_lists, options)
-    if decode_lists := [item for item, _ in pairs if isinstance(item, DecodeList)]:
-        errors += _count_lattice_errors(scorer, decode_lists, options)
+    decode_lists = [item for item, _ in pairs if isinstance(item, DecodeList)]
+    for group, group_options in group_by_options(decode_lists, options):
+        errors += _count_lattice_errors(scorer, group, group_options)
     return errors
 
 

@@ -1,12 +1,15 @@
 """Each format's signs, log base and layout, against values worked by hand."""
 
 import gzip
+import itertools
 import math
+from typing import get_args
 
 import msgspec
 import pytest
 
 import ngramd
+from ngramd.schema.list_files import ListFormat
 
 WORDS = "<eps> 0\nthe 1\nboat 2\nriver 3\n"
 SLF = """VERSION=1.0
@@ -221,3 +224,146 @@ def test_list_without_a_reference_warns(write_files, read_text):
 def test_option_of_another_format_raises_input_error(read_text):
     with pytest.raises(ngramd.InputError, match='beam_size requires format="nemo"'):
         read_text("", "slf", beam_size=2)
+
+
+@pytest.fixture
+def read_kaldi_keys(write_files):
+    """A function that returns each list's candidate ids, for an archive with the given keys."""
+
+    def read_archive(keys, reference_ids=""):
+        costs = "".join(f"{key} 1\n" for key in keys.split())
+        references = "\n".join(reference_ids.split())
+        files = {"text": costs.replace(" 1", " boat"), "acwt": costs, "lmwt": costs}
+        root = write_files(files | {"references": references})
+        options = {"references": root / "references"} if references else {}
+        lists = ngramd.read_lists(root, format="kaldi-nbest", **options)
+        return {item.id: [candidate.id for candidate in item.candidates] for item in lists}
+
+    return read_archive
+
+
+@pytest.mark.parametrize(
+    ("keys", "reference_ids"),
+    [
+        ("84-121123-0000 84-121123-0001", ""),
+        ("sw-A_98-100156 sw-A_98-100157 utt", ""),
+        ("speaker-1 speaker-2", "speaker-1 speaker-2"),
+    ],
+)
+def test_kaldi_one_best_ids_are_not_read_as_ranks(read_kaldi_keys, keys, reference_ids):
+    assert read_kaldi_keys(keys, reference_ids) == {key: [key] for key in keys.split()}
+
+
+def test_kaldi_ranks_that_do_not_start_at_one_need_the_references(read_kaldi_keys):
+    assert read_kaldi_keys("u-0 u-1", "u") == {"u": ["u-0", "u-1"]}
+    with pytest.raises(ngramd.DataError, match="line 1: 'u-0' may be an id with or without a rank"):
+        read_kaldi_keys("u-0 u-1")
+
+
+@pytest.mark.parametrize(
+    ("list_format", "files"),
+    [
+        ("kaldi-nbest", {"text": "u-1 boat\n", "acwt": "u-1 50\n", "lmwt": "u-1 2\n"}),
+        ("kaldi-lattice", {"lattices": "u\n0 1 boat 2,50,\n1\n"}),
+    ],
+)
+def test_kaldi_acoustic_scale_is_a_default_that_is_applied_once(
+    write_files, arpa_model, list_format, files
+):
+    lists = ngramd.read_lists(write_files(files), format=list_format)
+    method = arpa_model.rank_batch if list_format == "kaldi-nbest" else arpa_model.decode_batch
+    for weights, expected_total in [
+        (None, -7),
+        ({"acoustic": 0.1}, -7),
+        ({"graph": 3}, -11),
+        ({"acoustic": 1, "graph": 3}, -56),
+    ]:
+        [result] = method(lists, lm_weight=0, score_weights=weights).results
+        assert result.ranking[0].total == pytest.approx(expected_total)
+    lists[0].reference = "boat"
+    assert arpa_model.tune(lists).score_weights["acoustic"] == 0.1
+
+
+KALDI_ARCHIVE = {"1/words_text": "u-1 a\n", "1/acwt": "u-1 1\n", "1/lmwt": "u-1 1\n"}
+ESPNET_JOB = {"1best_recog/text": "u a\n", "1best_recog/score": "u -1\n"}
+
+
+@pytest.mark.parametrize(
+    ("list_format", "files", "expected_message"),
+    [
+        *[(name, {}, "has no") for name in get_args(ListFormat)],
+        ("kaldi-lattice", {"a": "u\n0\n", "b": ""}, "b, line 1: the file has no utterance"),
+        ("kaldi-lattice", {"a": "u\n0 1 a\n0 2 b\n1\n"}, "no line for its state 2"),
+        ("kaldi-sausage", {"a": "u [ a 75 ]\n"}, "expected a posterior of at most 1"),
+        ("kaldi-nbest", KALDI_ARCHIVE | {"1/lmwt": "u-1 1\nu-2 1\n"}, "words_text lacks 'u-2'"),
+        ("kaldi-nbest", KALDI_ARCHIVE | {"2/words_text": "v-1 a\n"}, "no file of acoustic costs"),
+        ("kaldi-nbest", KALDI_ARCHIVE | {"2/acwt": "v-1 1\n"}, "2 has costs but no file called"),
+        ("espnet", {"2best_recog/text": "u a\n"}, "no directory 1best_recog"),
+        ("espnet", {"1best_recog/text": "u a\n"}, "has no file called score"),
+        (
+            "espnet",
+            ESPNET_JOB | {"2best_recog/text": "", "2best_recog/score": "u -2\n"},
+            "text lacks 'u'",
+        ),
+    ],
+)
+def test_empty_or_incomplete_directory_is_rejected(
+    write_files, list_format, files, expected_message
+):
+    with pytest.raises(ngramd.DataError, match=expected_message):
+        ngramd.read_lists(write_files(files), format=list_format)
+
+
+def test_symbol_table_with_a_repeated_id_is_rejected(read_text):
+    with pytest.raises(ngramd.DataError, match="line 5: the id 2 also belongs to 'boat'"):
+        read_text("u [ 2 1 ]\n", "kaldi-sausage", WORDS + "goat 2\n")
+
+
+BEAMS = [["the boat sank", "the boat sang", "a boat sank"], ["good morning"]]
+
+
+@pytest.fixture
+def read_beams(write_files, read_text):
+    """A function that returns the texts of each list, for the given beams and their scores."""
+
+    def read_content(beams, scores, has_references=True, **options):
+        if has_references:
+            references = "".join(f"u{index} {beam[0]}\n" for index, beam in enumerate(beams))
+            options["references"] = write_files({"references": references}) / "references"
+        pairs = zip(itertools.chain(*beams), scores, strict=True)
+        content = "".join(f"{text}\t{score}\n" for text, score in pairs)
+        return [[c.text for c in item.candidates] for item in read_text(content, "nemo", **options)]
+
+    return read_content
+
+
+@pytest.mark.parametrize(
+    ("beams", "scores"),
+    [
+        (BEAMS, [-1, -2, -3, -1]),
+        (BEAMS[::-1], [-2, -1, -2, -3]),
+        ([BEAMS[0][:2], BEAMS[1]], [-1, -2, -1]),
+        # A transducer's beam is sorted by score per token, so a score may rise inside it.
+        ([BEAMS[0][:2], ["good morning", "good mourning"]], [-2, -1, -5, -6]),
+    ],
+)
+def test_nemo_beams_are_divided_where_scores_and_references_agree(read_beams, beams, scores):
+    assert read_beams(beams, scores) == beams
+
+
+@pytest.mark.parametrize(
+    ("scores", "options"),
+    [
+        ([-1, -2, -3, -4], {}),
+        ([-1, -2, -3, -1], {"beam_size": 2}),
+        ([-1, -2, -3, -1], {"beam_size": 2, "has_references": False}),
+    ],
+)
+def test_nemo_uneven_beams_that_cannot_be_divided_are_rejected(read_beams, scores, options):
+    with pytest.raises(ngramd.DataError, match="uneven length"):
+        read_beams(BEAMS, scores, **options)
+
+
+def test_json_score_under_another_name_is_reported(read_text):
+    with pytest.warns(ngramd.NgramdWarning, match="'avg_logprob' in 2 of the lists is no part"):
+        read_text('{"candidates": [{"text": "a", "avg_logprob": -1}]}\n' * 2, "jsonl")

@@ -145,6 +145,8 @@ def _print_rankings(
                     lists, results, request["score_weights"], request["ignore_tokens"]
                 )
     print_word_error_rates(errors)
+    if errors.words:
+        list_options.print_baseline([list_type], file_options.format)
 
 
 class _Histories:

@@ -18,7 +18,7 @@ from ngramd.formats.recognizers.reader import read_list_batches
 from ngramd.io.text_files import STANDARD_INPUT
 from ngramd.schema.ctc import CtcOptions
 from ngramd.schema.list_files import ListFileOptions
-from ngramd.schema.requests import DecodeList, RankOptions, TuneOptions
+from ngramd.schema.requests import DecodeList, RankList, RankOptions, TuneOptions
 from ngramd.schema.results import Tuning
 
 WEIGHT_FIELDS = ("lm_weight", "word_bonus", "oov_penalty")
@@ -64,14 +64,17 @@ def tune_weights(
         if not labels_path and name in request and name not in list_names:
             raise click.UsageError(f"{_to_flag(name)} requires --labels.")
     model = list_options.load_mixture(model_path, components)
+    lists: list[RankList | DecodeList] = []
     if labels_path:
         tuning = tune_on_manifests(model, files, labels_path, file_options.on_error, request)
     else:
-        tuning = _tune_on_lists(model, files, file_options, request)
+        tuning, lists = _tune_on_lists(model, files, file_options, request)
     print_json([tuning.weights])
     if not as_json:
         click.echo(escape_controls(shlex.join(_format_options(tuning.weights))))
     print_word_error_rates(tuning.errors)
+    if tuning.errors.words:
+        list_options.print_baseline(set(map(type, lists)), file_options.format)
     if tuning.cross_validated_errors is not None and tuning.errors.words:
         rate = tuning.cross_validated_errors / tuning.errors.words
         click.echo(f"Cross-validated word error rate: {rate:.2%}.", err=True)
@@ -98,8 +101,8 @@ def _tune_on_lists(
     files: Sequence[Path],
     file_options: ListFileOptions,
     request: dict[str, Any],
-) -> Tuning:
-    """Return the weights of `model` tuned on the lists in `files`, with the options `request`."""
+) -> tuple[Tuning, list[RankList | DecodeList]]:
+    """Return the weights of `model` tuned with the options `request`, and the lists in `files`."""
     shared = {name: request[name] for name in request if name in RankOptions.__struct_fields__}
 
     def validate_by_ranking(lists: Sequence[Any]) -> None:
@@ -110,12 +113,14 @@ def _tune_on_lists(
         batch.replace_items([record.request for record in batch.items])
         for batch in read_list_batches(files or [STANDARD_INPUT], file_options)
     ]
+    lists = [item for batch in batches for item in batch.items]
     try:
-        return model.tune([item for batch in batches for item in batch.items], **request)
+        return model.tune(lists, **request), lists
     except InputError:  # locate the invalid lists, to report or to skip them
         valid_batches = [
             valid for batch in batches for valid, _ in batch.apply_function(validate_by_ranking)
         ]
         for batch in batches:
             batch.errors.warn_if_skipped()
-        return model.tune([item for batch in valid_batches for item in batch.items], **request)
+        lists = [item for batch in valid_batches for item in batch.items]
+        return model.tune(lists, **request), lists

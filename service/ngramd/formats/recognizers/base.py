@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
@@ -16,10 +16,14 @@ from ngramd.schema.requests import MAX_WEIGHT, DecodeList, RankList
 from ngramd.schema.validation import format_value
 
 BATCH_LIST_COUNT = 100
-# In a lattice, these denote no word. Decoding adds the sentence boundaries itself.
+# These denote no word: epsilon, silence, and the sentence boundaries, which decoding adds itself.
 NULL_WORDS = frozenset(
-    {"<eps>", "!NULL", "<s>", "</s>", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"}
+    {"<eps>", "!NULL", "-pau-", "<sil>", "<SIL>", "!SIL", "!sil", "<s>", "</s>"}
+    | {"!SENT_START", "!SENT_END", "SENT-START", "SENT-END", "!ENTER", "!EXIT"}
 )
+# The `acwt` of Kaldi's decoding scripts. Chain models' lattices are rescaled to suit it too.
+KALDI_ACOUSTIC_SCALE = 0.1
+_FILE_SUFFIXES = ("", ".gz", ".bz2", ".xz", ".zst")
 
 Fields: TypeAlias = Mapping[str, Any]
 
@@ -59,6 +63,15 @@ class Table(dict[str, TableRow]):
                 )
             self[key] = TableRow(line_number, "".join(value).rstrip())
 
+    def check_keys_are_in(self, keys: Container[str], source: object) -> None:
+        """Raise DataError if `keys`, which come from the file `source`, lack one of this table."""
+        for key, row in self.items():
+            if key not in keys:
+                raise DataError(
+                    f"{source} lacks {format_value(key)}, which {self.path} has on line "
+                    f"{row.line_number}. Is it complete?"
+                )
+
     def parse_value(self, key: str, parse: Callable[[str], float]) -> float:
         """Return `parse(self[key].value)`. Raise InputError if `key` is missing or invalid."""
         if key not in self:
@@ -73,11 +86,16 @@ class SymbolTable:
     """A mapping of Kaldi's integer labels to words, from the words.txt at `path`, if any."""
 
     def __init__(self, path: str | None) -> None:
-        self._path, self._words = path, {"0": "<eps>"}
+        self._path, self._words = path, dict[str, str]()
         for word, row in Table(Path(path)).items() if path else ():
             if not row.value.isdecimal():
                 raise DataError(f"{path}, line {row.line_number}: expected a word and an integer.")
-            self._words[row.value] = word
+            if self._words.setdefault(row.value, word) != word:
+                raise DataError(
+                    f"{path}, line {row.line_number}: the id {row.value:.20} also belongs to "
+                    f"{format_value(self._words[row.value])}. Each word must have its own."
+                )
+        self._words.setdefault("0", "<eps>")
         self._has_seen_word = False
 
     def get_words(self, labels: Sequence[str]) -> list[str]:
@@ -132,6 +150,12 @@ def parse_node(text: str) -> int:
     return int(text)
 
 
+def find_file(directory: Path, names: Sequence[str]) -> Path | None:
+    """Return the first of `names` that is a file in `directory`, compressed or not, or None."""
+    paths = (directory / f"{name}{suffix}" for name in names for suffix in _FILE_SUFFIXES)
+    return next(filter(Path.is_file, paths), None)
+
+
 def sort_paths_naturally(paths: Iterable[Path]) -> list[Path]:
     """Return `paths` sorted with digit sequences compared numerically, so that 10 follows 9."""
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(20), str(path)))
@@ -142,9 +166,10 @@ def parse_in_batches(
 ) -> Iterator[Batch[ListRecord]]:
     """Yield batches of `parse(data)` for each (line number, data) pair in `sources`.
 
-    Each InputError is reported to `errors`.
+    Each InputError is reported to `errors`, as is a file without any pair: a recognizer leaves one
+    only when it fails.
     """
-    line_numbers, records = list[int](), list[ListRecord]()
+    line_numbers, records, line_number = list[int](), list[ListRecord](), 0
     for line_number, source in sources:
         try:
             records.append(parse(source))
@@ -158,4 +183,6 @@ def parse_in_batches(
             line_numbers, records = [], []
     if records:
         yield Batch(errors, line_numbers, records)
+    if not line_number:
+        errors.report_record(1, InputError("the file has no utterance. Did its recognizer fail?"))
     errors.warn_if_skipped()

@@ -9,6 +9,7 @@ from ngramd.errors import DataError
 from ngramd.formats.recognizers.base import (
     ListRecord,
     Table,
+    find_file,
     parse_in_batches,
     parse_score,
     sort_paths_naturally,
@@ -32,14 +33,35 @@ def read_nbest(path: Path, skip: bool) -> Iterator[Batch[ListRecord]]:
             "directory, which has logdir/output.1/1best_recog."
         )
     for directories in jobs.values():
-        tables = [(Table(rank / "text"), Table(rank / "score")) for rank in directories]
+        tables = _read_job(directories)
         best_texts = tables[0][0]
-        for table in (table for pair in tables for table in pair):
-            if key := next((key for key in table if key not in best_texts), None):
-                raise DataError(f"{best_texts.path} lacks {key!r}, which {table.path} has.")
         sources = ((row.line_number, key) for key, row in best_texts.items())
         errors = ErrorLog(best_texts.path, skip)
         yield from parse_in_batches(errors, sources, partial(_parse_list, tables))
+
+
+def _read_job(directories: Sequence[Path]) -> list[tuple[Table, Table]]:
+    """Return the texts and the scores in each of `directories`, which are one job's ranks.
+
+    Raise DataError if a file lacks an utterance that the other files imply.
+    """
+    if directories[0].name != "1best_recog":
+        raise DataError(f"{directories[0].parent} has no directory 1best_recog. Is it complete?")
+    tables: list[tuple[Table, Table]] = []
+    for directory in directories:
+        texts, scores = _read_table(directory, "text"), _read_table(directory, "score")
+        scores.check_keys_are_in(texts, texts.path)
+        if tables:
+            previous_texts = tables[-1][0]
+            texts.check_keys_are_in(previous_texts, previous_texts.path)
+        tables.append((texts, scores))
+    return tables
+
+
+def _read_table(directory: Path, name: str) -> Table:
+    if (path := find_file(directory, [name])) is None:
+        raise DataError(f"{directory} has no file called {name}. Is it complete?")
+    return Table(path)
 
 
 def _parse_list(tables: Sequence[tuple[Table, Table]], key: str) -> ListRecord:

@@ -4,26 +4,31 @@ import codecs
 import difflib
 import itertools
 import json
+import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ngramd.errors import InputError
+from ngramd.common.caching import memoize
+from ngramd.errors import InputError, NgramdWarning
 from ngramd.formats.recognizers.base import Fields, ListRecord
 from ngramd.formats.records.batch import Batch
 from ngramd.formats.records.json_files import DECODE_ERRORS
 from ngramd.formats.records.reader import open_record_file, parse_file
+from ngramd.io.text_files import get_display_name
 from ngramd.schema.records import RecordOptions, TextRecord
 from ngramd.schema.requests import DecodeList, LatticeArc, RankList, validate_list
-from ngramd.schema.validation import validate_struct
+from ngramd.schema.validation import format_value, validate_struct
 
 MIN_MISSPELLED_LENGTH = 4
 _LIST_FIELDS = frozenset(RankList.__struct_fields__ + DecodeList.__struct_fields__)
 _ITEM_FIELDS = frozenset(LatticeArc.__struct_encode_fields__)  # which include a candidate's
+_SCORE_NAME = re.compile(r"score|prob|confidence|likelihood|cost", re.IGNORECASE)
 
 
 def read_json_lists(
@@ -37,8 +42,25 @@ def read_json_lists(
             return [ListRecord(decode_list(row)) for row in rows]
         return [_split_extra_fields(_parse_object(file, row), list_type) for row in rows]
 
+    unused_scores = Counter[str]()
     with open_record_file(path, TextRecord, options) as file:
-        yield from parse_file(file, parse_rows)
+        for batch in parse_file(file, parse_rows):
+            for record in batch.items:
+                unused_scores.update(_find_score_names(record))
+            yield batch
+    for name, count in unused_scores.most_common(1):
+        warnings.warn(
+            f"{get_display_name(path)}: the field {format_value(name)} in {count:,} of the lists "
+            'is no part of a total. To use it, write it as a natural log in "score" or "scores".',
+            NgramdWarning,
+            stacklevel=2,
+        )
+
+
+def _find_score_names(record: ListRecord) -> list[str]:
+    """Return the names of the extra fields of the items of `record` that suggest a score."""
+    names = dict.fromkeys(itertools.chain.from_iterable(record.item_fields))
+    return list(filter(_SCORE_NAME.search, names))
 
 
 def _parse_object(file: Any, row: bytes) -> dict[str, Any]:
@@ -81,7 +103,7 @@ def _pop_extra_fields(values: object, known_names: frozenset[str]) -> Fields:
     return {name: values.pop(name) for name in names}
 
 
-@lru_cache(1024)
+@memoize(1 << 20)
 def _fuzzy_matches_name(name: str, known_names: frozenset[str]) -> bool:
     """Return whether `name` is one of `known_names`, or a probable misspelling of one."""
     if len(name) < MIN_MISSPELLED_LENGTH:

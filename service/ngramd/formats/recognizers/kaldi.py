@@ -1,119 +1,33 @@
-"""Reading Kaldi's text archives. A cost is a negated natural log, without the acoustic scale."""
+"""Kaldi's lattices and sausages. A cost is a negated natural log, without the acoustic scale."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from ngramd.errors import DataError, InputError
+from ngramd.errors import InputError
 from ngramd.formats.recognizers.base import (
+    KALDI_ACOUSTIC_SCALE,
     LineError,
     ListRecord,
     SymbolTable,
-    Table,
     parse_cost,
     parse_in_batches,
     parse_node,
     parse_probability,
     read_nonblank_lines,
-    sort_paths_naturally,
 )
 from ngramd.formats.records.batch import Batch, ErrorLog
-from ngramd.io.text_files import get_display_name, read_lines
-from ngramd.schema.requests import CandidateItem, DecodeList, Lattice, LatticeArc, RankList
+from ngramd.io.text_files import read_lines
+from ngramd.schema.requests import CandidateItem, DecodeList, Lattice, LatticeArc, WeightDefaults
 from ngramd.schema.validation import format_value
 
-# The names under which Kaldi's recipes store the outputs of nbest-to-linear, by preference.
-TEXT_FILE_NAMES = ("words_text", "text", "words")
-COST_FILE_NAMES = {
-    "acoustic": ("acwt", "ac_cost"),
-    "graph": ("lmwt.withlm", "lmwt", "lm_cost", "lmwt.nolm"),
-}
+MAX_POSTERIOR = 1.1  # lattice-mbr-decode's own rounding can exceed 1
 END_NODE = -1  # which each final state leads to
 
 Rows: TypeAlias = Sequence[tuple[int, list[str]]]  # line numbers and columns
-
-
-def read_nbest(
-    path: Path, skip: bool, symbols: SymbolTable, cost_paths: Mapping[str, str] | None
-) -> Iterator[Batch[ListRecord]]:
-    """Yield the lists in `path`: a file of `id-rank words` lines, or a directory tree of them.
-
-    `cost_paths` maps score names to files. Without it, the cost files are read from the directory
-    of each text file.
-    """
-    given_costs = {name: Table(Path(file)) for name, file in (cost_paths or {}).items()}
-    for text_path in _find_text_files(path, bool(given_costs)) if path.is_dir() else [path]:
-        texts, costs = Table(text_path), given_costs or _read_cost_files(text_path)
-        groups: dict[str, list[str]] = {}
-        for key in texts:
-            groups.setdefault(key.rpartition("-")[0] or key, []).append(key)
-        sources = ((texts[keys[0]].line_number, keys) for keys in groups.values())
-        parse = partial(_parse_nbest, texts, costs, symbols)
-        yield from parse_in_batches(ErrorLog(text_path, skip), sources, parse)
-
-
-def _find_file(directory: Path, names: Sequence[str]) -> Path | None:
-    """Return the first of `names` that is a file in `directory`, or None."""
-    return next((path for name in names if (path := directory / name).is_file()), None)
-
-
-def _find_text_files(root: Path, has_costs: bool) -> list[Path]:
-    """Return the text file in `root`, or else that of each directory below it.
-
-    Unless `has_costs` is true, a directory must also contain a file of acoustic costs.
-    """
-    for directories in [root], sort_paths_naturally(filter(Path.is_dir, root.rglob("*"))):
-        if paths := [
-            path
-            for directory in directories
-            if (path := _find_file(directory, TEXT_FILE_NAMES))
-            and (has_costs or _find_file(directory, COST_FILE_NAMES["acoustic"]))
-        ]:
-            return paths
-    raise DataError(
-        f"{root} has no n-best archive: a file called {' or '.join(TEXT_FILE_NAMES)} next to its "
-        'cost files. Pass the text file, and each cost file as in costs="acoustic=FILE".'
-    )
-
-
-def _read_cost_files(text_path: Path) -> dict[str, Table]:
-    """Return the table of each score name, from the directory of `text_path`."""
-    tables = {}
-    for name, file_names in COST_FILE_NAMES.items():
-        if (path := _find_file(text_path.parent, file_names)) is None:
-            raise DataError(
-                f"{get_display_name(text_path)} has no file of {name} costs next to it: expected "
-                f'{" or ".join(file_names)}. Specify each cost file, as in costs="{name}=FILE".'
-            )
-        tables[name] = Table(path)
-    return tables
-
-
-def _parse_nbest(
-    texts: Table, costs: Mapping[str, Table], symbols: SymbolTable, keys: list[str]
-) -> ListRecord:
-    """Return the list of the hypotheses `keys`, by rank, from `texts` and `costs`."""
-    ranks = {}
-    for key in keys:
-        utterance, _, rank = key.rpartition("-")
-        if not (utterance and rank.isdecimal()):
-            message = f'expected an id and a rank, such as "utt-1", got {format_value(key)}.'
-            raise LineError(texts[key].line_number, message)
-        ranks[key] = parse_node(rank)
-    keys.sort(key=ranks.__getitem__)
-    labels = [texts[key].value.split() for key in keys]
-    words = iter(symbols.get_words(list(itertools.chain.from_iterable(labels))))
-    candidates: list[str | CandidateItem] = [
-        CandidateItem(
-            " ".join(filter(None, itertools.islice(words, len(key_labels)))),
-            id=key,
-            scores={name: table.parse_value(key, parse_cost) for name, table in costs.items()},
-        )
-        for key, key_labels in zip(keys, labels, strict=True)
-    ]
-    return ListRecord(RankList(candidates, id=utterance))
 
 
 def read_lattices(path: Path, skip: bool, symbols: SymbolTable) -> Iterator[Batch[ListRecord]]:
@@ -146,9 +60,17 @@ def _parse_lattice(symbols: SymbolTable, rows: Rows) -> ListRecord:
     word_arcs = [arc for arc in arcs if arc.to != END_NODE]
     if len(word_arcs) == len(arcs):
         raise InputError(f"the lattice {format_value(key)} has no final state. Is it complete?")
+    # Kaldi prints a line for every state, even for one that has no arcs and is not final.
+    if missing := {arc.to for arc in word_arcs} - {arc.from_ for arc in arcs}:
+        raise InputError(
+            f"the lattice {format_value(key)} has no line for its state {min(missing)}. Is it "
+            "complete, and free of blank lines?"
+        )
     for arc, word in zip(word_arcs, symbols.get_words([a.text for a in word_arcs]), strict=True):
         arc.text = word
-    return ListRecord(DecodeList(lattice=Lattice(arcs[0].from_, END_NODE, arcs), id=key))
+    lattice = Lattice(arcs[0].from_, END_NODE, arcs)
+    defaults = WeightDefaults(score_weights={"acoustic": KALDI_ACOUSTIC_SCALE})
+    return ListRecord(DecodeList(lattice=lattice, id=key, defaults=defaults))
 
 
 def _parse_arc(columns: list[str]) -> LatticeArc:
@@ -179,6 +101,8 @@ def read_sausages(path: Path, skip: bool, symbols: SymbolTable) -> Iterator[Batc
 def _parse_sausage(symbols: SymbolTable, line: str) -> ListRecord:
     """Return the slots in `line`. A choice's score is the log of its posterior."""
     key, *tokens = line.split()
+    if key == "[":
+        raise InputError("expected an utterance id before the first slot.")
     slots: list[list[CandidateItem]] = []
     start = 0
     while start < len(tokens):
@@ -186,9 +110,15 @@ def _parse_sausage(symbols: SymbolTable, line: str) -> ListRecord:
         if tokens[start] != "[" or end is None:
             raise InputError(f'expected "[ word posterior ... ]" as slot {len(slots) + 1}.')
         pairs = zip(tokens[start + 1 : end : 2], tokens[start + 2 : end : 2], strict=True)
-        slots.append([CandidateItem(label, parse_probability(text)) for label, text in pairs])
+        slots.append([CandidateItem(label, _parse_posterior(text)) for label, text in pairs])
         start = end + 1
     choices = list(itertools.chain.from_iterable(slots))
     for choice, word in zip(choices, symbols.get_words([c.text for c in choices]), strict=True):
         choice.text = word
     return ListRecord(DecodeList([[*slot] or [""] for slot in slots], id=key))
+
+
+def _parse_posterior(text: str) -> float:
+    if (score := parse_probability(text)) > math.log(MAX_POSTERIOR):
+        raise InputError(f"expected a posterior of at most 1, got {format_value(text)}.")
+    return score

@@ -1,17 +1,18 @@
-"""NeMo's beam files: `text<TAB>score` lines, the same number for each utterance, without ids."""
+"""NeMo's beam files: `text<TAB>score` lines, one utterance after another, without ids."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from ngramd.errors import DataError, InputError
+from ngramd.errors import InputError
 from ngramd.formats.recognizers.base import (
     Fields,
     LineError,
     ListRecord,
     parse_in_batches,
-    parse_score,
     read_nonblank_lines,
 )
+from ngramd.formats.recognizers.nemo_bounds import find_beam_bounds, parse_beam_line
 from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.formats.records.reader import read_json_objects
 from ngramd.io.text_files import get_display_name
@@ -43,30 +44,18 @@ def _parse_manifest_entry(fields: Fields) -> ListRecord:
 def read_beams(
     path: Path, skip: bool, beam_size: int | None, utterances: Sequence[ListRecord] | None
 ) -> Iterator[Batch[ListRecord]]:
-    """Yield `utterances`, each with its `beam_size` candidates from `path`.
+    """Yield `utterances`, each with its candidates from `path`: at most `beam_size`, if it is set.
 
-    If `utterances` is None, lists are numbered from 1. If `beam_size` is None, it is the line count
-    divided by the utterance count.
+    If `utterances` is None, lists have exactly `beam_size` candidates, and are numbered from 1.
     """
     lines = list(read_nonblank_lines(path))
-    subject = f"{get_display_name(path)} has {len(lines):,} lines"
+    references = None if utterances is None else [u.request.reference or "" for u in utterances]
+    bounds = find_beam_bounds(get_display_name(path), lines, beam_size, references)
     if utterances is None:
-        if beam_size is None:
-            raise DataError(
-                f'{subject} and does not delimit its utterances. Pass beam_size="N", or '
-                'references="MANIFEST".'
-            )
-        utterance_count = len(lines) // beam_size
-        utterances = [ListRecord(RankList([], id=i + 1)) for i in range(utterance_count)]
-    size = beam_size or max(len(lines) // max(len(utterances), 1), 1)
-    if len(lines) != size * len(utterances):
-        raise DataError(
-            f"{subject}, which is not {size:,} for each of {len(utterances):,} utterances. Check "
-            "the beam size, and that the references are those of the whole file."
-        )
+        utterances = [ListRecord(RankList([], id=number)) for number in range(1, len(bounds))]
     sources = (
-        (lines[index * size][0], (utterance, lines[index * size : (index + 1) * size]))
-        for index, utterance in enumerate(utterances)
+        (lines[start][0], (utterance, lines[start:end]))
+        for utterance, (start, end) in zip(utterances, itertools.pairwise(bounds), strict=True)
     )
     return parse_in_batches(ErrorLog(path, skip), sources, lambda pair: _parse_list(*pair))
 
@@ -74,11 +63,8 @@ def read_beams(
 def _parse_list(utterance: ListRecord, lines: Sequence[tuple[int, str]]) -> ListRecord:
     candidates: list[str | CandidateItem] = []
     for line_number, line in lines:
-        columns = line.rstrip().split("\t")
         try:
-            if len(columns) != 2:
-                raise InputError("expected a text, one tab and a score.")
-            candidates.append(CandidateItem(columns[0].strip(), parse_score(columns[1])))
+            candidates.append(parse_beam_line(line))
         except InputError as error:
             raise LineError(line_number, error) from None
     request = RankList(candidates, id=utterance.request.id, reference=utterance.request.reference)

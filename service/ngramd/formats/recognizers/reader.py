@@ -2,19 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ngramd.errors import DataError, InputError, NgramdWarning
-from ngramd.formats.recognizers import espnet, kaldi, nemo, slf
+from ngramd.formats.recognizers import espnet, kaldi, kaldi_nbest, nemo, slf
 from ngramd.formats.recognizers.base import ListRecord, SymbolTable, Table, read_nonblank_lines
 from ngramd.formats.recognizers.json_lists import read_json_lists
 from ngramd.formats.records.batch import Batch
-from ngramd.io.text_files import STANDARD_INPUT, Source, expand_paths
+from ngramd.io.text_files import STANDARD_INPUT, Source, expand_paths, get_display_name
 from ngramd.schema.list_files import CANDIDATE_FORMATS, PATH_FORMATS, ListFileOptions
 from ngramd.schema.records import RecordOptions
 from ngramd.schema.requests import DecodeList, RankList
+from ngramd.schema.results import Id
 from ngramd.schema.validation import format_value, is_collection, validate_path, validate_struct
 
 
@@ -44,30 +46,40 @@ def read_list_batches(
         raise InputError(f'format="{options.format}" has lattices or slots. Use decode.', "format")
     if list_type is DecodeList and options.format in CANDIDATE_FORMATS:
         raise InputError(f'format="{options.format}" has lists of candidates. Use rank.', "format")
-    batches = _read_batches(paths, options, list_type)
+    tables = {}
     if options.references and options.format != "nemo":
-        batches = _fill_field(batches, "reference", Table(Path(options.references)))
+        tables["reference"] = Table(Path(options.references))
     if options.documents:
-        batches = _fill_field(batches, "document", Table(Path(options.documents)))
+        tables["document"] = Table(Path(options.documents))
+    batches = _read_batches(paths, options, list_type, ChainMap(*tables.values()))
+    if tables and options.format == "slf":
+        batches = _check_ids_are_unique(batches)
+    for field, table in tables.items():
+        batches = _fill_field(batches, field, table)
     return batches
 
 
 def _read_batches(
-    paths: Sequence[Path], options: ListFileOptions, list_type: type[RankList | DecodeList] | None
+    paths: Sequence[Path],
+    options: ListFileOptions,
+    list_type: type[RankList | DecodeList] | None,
+    utterance_ids: Container[str],
 ) -> Iterator[Batch[ListRecord]]:
+    """Yield the lists in `paths`. `utterance_ids` are those of the references and documents."""
     skip, symbols = options.on_error == "skip", SymbolTable(options.words)
     if options.format in ("kaldi-nbest", "espnet"):  # whose readers search directories themselves
         if missing := [path for path in paths if not path.exists() and path != STANDARD_INPUT]:
             raise DataError(f"{missing[0]} does not exist. Check the path.")
     else:
-        paths = expand_paths(paths)
+        paths = [file for path in paths for file in _list_files(path)]
+    if options.format == "kaldi-nbest":
+        yield from kaldi_nbest.read_nbest(paths, skip, symbols, options.costs, utterance_ids)
+        return
     for path in paths:
         match options.format:
             case "jsonl":
                 json_options = RecordOptions(format="jsonl", on_error=options.on_error)
                 yield from read_json_lists(path, json_options, list_type)
-            case "kaldi-nbest":
-                yield from kaldi.read_nbest(path, skip, symbols, options.costs)
             case "kaldi-lattice":
                 yield from kaldi.read_lattices(path, skip, symbols)
             case "kaldi-sausage":
@@ -82,6 +94,28 @@ def _read_batches(
                     raise InputError(message, "references")
                 utterances = _read_utterances(options.references) if options.references else None
                 yield from nemo.read_beams(path, skip, options.beam_size, utterances)
+
+
+def _list_files(path: Path) -> list[Path]:
+    """Return the file `path`, or the files below the directory `path`, which must have one."""
+    if not (files := expand_paths([path])):
+        raise DataError(f"The directory {path} has no files. Check the path.")
+    return files
+
+
+def _check_ids_are_unique(batches: Iterable[Batch[ListRecord]]) -> Iterator[Batch[ListRecord]]:
+    """Yield `batches`. Raise DataError if two lists have one id, as files with one stem do."""
+    paths: dict[Id | None, Path] = {}
+    for batch in batches:
+        for line_number, record in zip(batch.line_numbers, batch.items, strict=True):
+            if (key := record.request.id) in paths:
+                raise DataError(
+                    f"{get_display_name(batch.errors.path)}, line {line_number}: the id "
+                    f"{format_value(key)} is also in {get_display_name(paths[key])}, so its "
+                    "reference or document is ambiguous. Give each lattice its own UTTERANCE."
+                )
+            paths[key] = batch.errors.path
+        yield batch
 
 
 def _read_utterances(references: str) -> list[ListRecord]:
