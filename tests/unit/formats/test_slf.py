@@ -55,6 +55,10 @@ def test_word_penalty_is_in_the_header_base_only_for_srilm(compute_totals):
     assert compute_totals(probabilities) == approx({"in": log(0.05)})
 
 
+def test_fields_of_a_line_may_be_in_any_order(compute_totals):
+    assert compute_totals(INTO.replace("J=1 S=0", "S=0 J=1")) == compute_totals(INTO)
+
+
 def test_each_lattice_of_a_file_has_its_own_writer(read_lattices):
     lists = read_lattices(INTO + SRILM + INTO + INTO)
     assert [item.lattice.arcs[0].score for item in lists] == approx([-2, -2 * LN10, -2])
@@ -169,7 +173,6 @@ def test_default_weights_are_the_writers_and_yield_to_the_request(
         (INTO.replace("J=2", "J=1"), "line 9: J=1 is also on line 8"),
         (INTO.replace("I=2\n", ""), "has 2 nodes, but its header has N=3"),
         (INTO.replace("I=1", "I=1 W=on"), "line 8: the link has the word 'in', but its node"),
-        (INTO.replace("J=0 S=0", "S=0 J=0"), "line 7: I= or J= must be the first field"),
         (INTO.replace("S=1 ", ""), "line 9: the link needs both S= and E="),
         ("# a comment\n", "the file has no utterance"),
     ],

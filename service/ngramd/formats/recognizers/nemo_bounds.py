@@ -96,8 +96,9 @@ class _Beams:
         """
         for index in sorted(index for index in self.rises if index % size):
             texts = self._candidates[index - 1].text, self._candidates[index].text
-            if self._matches_neighbor(index, index // size):
-                return index
+            for suspect in index - 1, index:
+                if self._matches_neighbor(suspect, index // size):
+                    return suspect
             if not is_full and _compute_similarity(*texts) < MIN_SIMILARITY_IN_BEAM:
                 return index
         for start in range(size, len(self._candidates), size) if size > 1 and not is_full else ():

@@ -129,12 +129,10 @@ def _read_sections(text: LatticeText) -> _Sections:
     for line_number, line in text.lines:
         try:
             fields = parse_fields(line)
-            if line.startswith("J="):
+            if "J" in fields:
                 _add_body_line(sections.links, "J", LINK_FIELDS, line_number, fields)
-            elif line.startswith("I=") and "L" not in fields:
+            elif "I" in fields and "L" not in fields:
                 _add_body_line(sections.nodes, "I", NODE_FIELDS, line_number, fields)
-            elif "J" in fields or ("I" in fields and not line.startswith("I=")):
-                raise InputError("I= or J= must be the first field of its line.")
             elif "I" in fields or "S" in fields:
                 raise InputError("sub-lattices are not supported. Expand them with HBuild.")
             elif name := next((name for name in fields if name in sections.header), None):
@@ -143,7 +141,7 @@ def _read_sections(text: LatticeText) -> _Sections:
                 sections.header.update(fields)
         except InputError as error:
             raise LineError(line_number, error) from None
-    if names := sorted(sections.header.keys() - HEADER_FIELDS):
+    if names := " ".join(sorted(sections.header.keys() - HEADER_FIELDS)):
         message = f"Dropped the unknown SLF header fields {format_value(names)}, as HTK does."
         warnings.warn(message, NgramdWarning, stacklevel=2)
     return sections

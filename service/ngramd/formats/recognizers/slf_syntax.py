@@ -21,6 +21,7 @@ _QUOTED = r"""(?P<quote>["'])(?:\\.|(?!(?P=quote)|\s\w+=)[^\\])*(?P=quote)(?!\S)
 _FIELD = re.compile(rf"(?P<name>\w+)=(?P<value>{_QUOTED}|(?:\\.|\S)+)|#.*|(?P<invalid>\S+)")
 _QUOTED_VALUE = re.compile(_QUOTED)
 _PLAIN_LINE = re.compile(r"""(?:\w+=[^\s"'\\=]+(?:\s+|$))+""")
+_BODY_LINE = re.compile(r"(?<!\S)[IJ]=")
 _HTK_ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
 # SRILM writes a zero and then the octal digits of a `char`, which may be sign-extended.
 _SRILM_ESCAPE = re.compile(rb"\\(?:(0[0-7]+|[1-3][0-7]{2})|(.))")
@@ -45,7 +46,7 @@ def split_lattices(path: Path) -> Iterator[LatticeText]:
         if line.startswith("#") or line == ".":
             pending_comments.append(line)
             continue
-        is_body = line.startswith(("I=", "J="))
+        is_body = bool(_BODY_LINE.search(line))
         if has_body and not is_body:
             yield LatticeText(lines, _detect_writer(lines, comments))
             lines, comments = [], []
