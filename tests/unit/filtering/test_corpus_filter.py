@@ -265,3 +265,64 @@ def test_cutoffs_select_the_same_records_as_a_stable_sort(shared_directory, shar
     ranked = sorted((value, index) for index, value in enumerate(values) if value >= 0)
     keep_count = math.floor(fraction * sum(value != -1 for value in values) + 0.5)
     assert np.flatnonzero(is_kept).tolist() == sorted(index for _, index in ranked[:keep_count])
+
+
+def test_rerun_filters_a_changed_shard_of_the_same_size_and_time(arpa_model, tmp_path):
+    (shard := tmp_path / "a.txt").write_text("the boat\n")
+    ngramd.filter_corpus(arpa_model, shard, f"{tmp_path}/kept/", keep_fraction=1)
+    status = shard.stat()
+    shard.write_text("the gull\n")
+    os.utime(shard, ns=(status.st_atime_ns, status.st_mtime_ns))
+    summary = ngramd.filter_corpus(arpa_model, shard, f"{tmp_path}/kept/", keep_fraction=1)
+    assert (summary.skipped_shards, (tmp_path / "kept/a.txt").read_text()) == (0, "the gull\n")
+
+
+@pytest.mark.parametrize("criterion", [{"max_perplexity": 4}, {"keep_fraction": 0.5}])
+def test_empty_row_and_repeated_header_are_counted_and_written(arpa_model, tmp_path, criterion):
+    content = f"id,text\n,\n1,{LOW}\n\nid,text\n2,{HIGH}\n,\n"
+    (source := tmp_path / "in.csv").write_text(content)
+    kept, rejected = io.BytesIO(), io.BytesIO()
+    summary = ngramd.filter_corpus(arpa_model, source, kept, rejected=rejected, **criterion)
+    assert (summary.records, summary.kept, summary.undefined, summary.invalid) == (6, 1, 4, 0)
+    assert kept.getvalue().decode() == f"id,text\n1,{LOW}\n"
+    assert rejected.getvalue().decode() == content.replace(f"1,{LOW}\n", "")
+
+
+def test_rows_without_a_record_stay_so_with_an_added_field(arpa_model, tmp_path):
+    (source := tmp_path / "in.csv").write_text("id,text\n,\n\nid,text\n")
+    ngramd.filter_corpus(arpa_model, source, output := io.BytesIO(), add_field="a.b")
+    assert output.getvalue() == b"id,text,a.b\n,,\n\nid,text,a.b\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "members", "expected"),
+    [
+        ("a.b", '"x":1.10', '"x":1.10, "a": {"b": null}'),
+        ("a.b", '"a":{ "x":1e2 }', '"a":{ "x":1e2, "b": null }'),
+        ("a.b", '"a":{}, "x":NaN', '"a":{"b": null}, "x":NaN'),
+        ("a.b.c", '"a": null', '"a": {"b": {"c": null}}'),
+        ("a.b", '"a":{"b":[1], "c":"}"}', '"a":{"b":null, "c":"}"}'),
+        ("a.b", '"a.b": 1', '"a.b": null'),
+        ("a.1.b", '"a":[{}, {}]', '"a":[{}, {"b": null}]'),
+        ("é", '"\\u00e9" :1, "x":NaN', '"\\u00e9" :null, "x":NaN'),
+        ("a", '"x":{"a":1}', '"x":{"a":1}, "a": null'),
+    ],
+)
+def test_add_field_nests_and_keeps_other_bytes(arpa_model, tmp_path, path, members, expected):
+    (source := tmp_path / "in.jsonl").write_text(f'{{"text":"", {members}}}\r\n')
+    ngramd.filter_corpus(arpa_model, source, output := io.BytesIO(), add_field=path)
+    assert output.getvalue().decode() == f'{{"text":"", {expected}}}\r\n'
+
+
+def test_add_field_may_be_a_sibling_of_the_text_but_not_part_of_a_string(arpa_model, tmp_path):
+    source = write_records(tmp_path / "in.json", [{"meta": {"body": ""}, "url": "a"}])
+    output, options = tmp_path / "kept.json", {"text_field": "meta.body"}
+    ngramd.filter_corpus(arpa_model, source, output, add_field="meta.ppl", **options)
+    assert load_records(output) == [{"meta": {"body": "", "ppl": None}, "url": "a"}]
+    for path, message in [
+        ("url.ppl", "cannot be stored"),
+        ("meta", "overwrite the text"),
+        ("meta.body.ppl", "overwrite the text"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            ngramd.filter_corpus(arpa_model, source, output, add_field=path, **options)
