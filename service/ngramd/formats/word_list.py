@@ -1,4 +1,4 @@
-"""Reading word lists: one word per line, one line of words, a lexicon, a table, JSON or Hunspell."""
+"""Reading word lists: a word per line, a line of words, a lexicon, a table, JSON or Hunspell."""
 
 import itertools
 import math
@@ -25,7 +25,6 @@ from ngramd.formats.tables.rows import (
     LAST_SPACE,
     NO_DELIMITER,
     NUMBER,
-    SPACE_DELIMITERS,
     TEMPLATE_HEADING,
     TEXT_HEADING,
     Dialect,
@@ -46,6 +45,8 @@ SPECIAL_TOKEN_ALIASES = {token: token for token in SPECIAL_TOKENS} | {
     "_END_": "</s>",
 }
 KALDI_SYMBOL = re.compile(r"<eps>|#\d+")  # in a `words.txt`, but not a word
+WORD_AND_NUMBERS = re.compile(rf"\S+( +{NUMBER.pattern})+")
+DECIMAL_POINT = re.compile(r"\b0\.|\.(?!\d{3}\b)")  # a point that separates no thousands
 SEPARATORS = re.compile("[ \t\r\n\0]+")
 INVISIBLE_SPACES = "\u00a0\u200b\u202f\u3000"  # that pasted cells have at their edges
 
@@ -191,18 +192,19 @@ def _parse_templates(
     entries = _parse_table(lines, layout, name, template_column)
     for line_number, text, count, _ in entries:
         line, problem = lines[line_number - 1], ""
-        is_untyped = not (layout.header or layout.number_columns or file_format)
         if "\n" in text:
-            raise DataError(
-                f"{name}, line {line_number} cannot be parsed: its quote is not closed."
-            )
-        if is_untyped and "\t" not in line and ("," in line or ";" in line):
-            problem = "a comma or semicolon is ambiguous. Use a tab, or name the file .csv."
-        elif delimiter in SPACE_DELIMITERS and count is None and entries[0].count is not None:
-            problem = "most lines end in a count, but this one does not. Put phrases in quotes."
+            problem = " cannot be parsed: its quote is not closed."
+        elif layout.number_columns and count is None and not layout.header:
+            problem = ": expected a count, as most lines have. Put phrases with numbers in quotes."
+        elif not (layout.header or layout.number_columns or file_format) and _is_csv_line(line):
+            problem = ": a comma or semicolon is ambiguous. Use a tab, or name the file .csv."
         if problem:
-            raise DataError(f"{name}, line {line_number}: {problem}")
+            raise DataError(f"{name}, line {line_number}{problem}")
     return entries
+
+
+def _is_csv_line(line: str) -> bool:
+    return "\t" not in line and ("," in line or ";" in line)
 
 
 def _parse_table(
@@ -210,24 +212,22 @@ def _parse_table(
 ) -> list[WordEntry]:
     """Return an entry for each row of `lines`, a table with `layout`."""
     text_column, number_columns = layout.text_columns[0], layout.number_columns
+    rows = list(read_word_rows(lines, layout._replace(text_columns=[text_column]), name))
+    texts = [cells[text_column] for _, cells in rows]
+    numbers = [cells[number_columns[0]] if len(number_columns) == 1 else "" for _, cells in rows]
+    if layout.dialect.delimiter == LAST_SPACE and all(map(WORD_AND_NUMBERS.fullmatch, texts)):
+        texts, numbers = [text.partition(" ")[0] for text in texts], [""] * len(rows)
+    content = "".join(lines).encode(errors="replace") if number_columns else b""
+    if EscapeDetector(name, content).is_escaped(content):
+        texts = list(map(unescape_word, texts))
+    has_decimal_point = bool(DECIMAL_POINT.search(" ".join(numbers)))
     entries = []
-    for line_number, cells in read_word_rows(
-        lines, layout._replace(text_columns=[text_column]), name
-    ):
-        count = parse_number(cells[number_columns[0]]) if len(number_columns) == 1 else math.nan
+    for (line_number, cells), text, number in zip(rows, texts, numbers, strict=True):
+        count = parse_number(number, has_decimal_point) if number else math.nan
         template = "" if template_column is None else cells[template_column]
         entries.append(
-            WordEntry(
-                line_number, cells[text_column], count if math.isfinite(count) else None, template
-            )
+            WordEntry(line_number, text, count if math.isfinite(count) else None, template)
         )
-    if layout.dialect.delimiter == LAST_SPACE:
-        fields = [entry.text.split(" ") for entry in entries]
-        if all(numbers and all(map(NUMBER.fullmatch, numbers)) for _, *numbers in fields):
-            return [WordEntry(entry.line_number, entry.text.split(" ")[0]) for entry in entries]
-    text = "".join(lines).encode(errors="replace")
-    if number_columns and EscapeDetector(name, text).is_escaped(text):
-        return [entry._replace(text=unescape_word(entry.text)) for entry in entries]
     return entries
 
 

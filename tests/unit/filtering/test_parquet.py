@@ -181,7 +181,10 @@ def test_success_marker_exists_only_after_a_successful_run(arpa_model, spark_dir
     outputs = {"output": tmp_path / "kept", "rejected": tmp_path / "rejected"}
     ngramd.filter_corpus(arpa_model, spark_directory, **outputs)
     for directory in outputs.values():
-        assert {path.name for path in directory.glob("[!.]*")} == {"_SUCCESS", "part-0.zstd.parquet"}
+        assert {path.name for path in directory.glob("[!.]*")} == {
+            "_SUCCESS",
+            "part-0.zstd.parquet",
+        }
     (spark_directory / "part-1.parquet").write_bytes(b"PAR1")
     with pytest.raises(ngramd.DataError, match="not a complete Parquet file"):
         ngramd.filter_corpus(arpa_model, spark_directory, **outputs)

@@ -48,6 +48,24 @@ def _get_nested_scalar(scalar: Any, keys: list[str]) -> Any:
     return scalar.as_py()
 
 
+def format_times(rows: Any) -> Any:
+    """Return the record batch `rows` with strings for its times, which may have nanoseconds."""
+
+    def convert_field(field: Any) -> Any:
+        if pyarrow.types.is_temporal(field.type):
+            return field.with_type(pyarrow.string())
+        if isinstance(field.type, pyarrow.StructType):
+            return field.with_type(pyarrow.struct(map(convert_field, field.type)))
+        if isinstance(field.type, pyarrow.MapType):
+            item_field = convert_field(field.type.item_field)
+            return field.with_type(pyarrow.map_(field.type.key_field, item_field))
+        if isinstance(field.type, _LIST_TYPES):
+            return field.with_type(pyarrow.large_list(convert_field(field.type.value_field)))
+        return field
+
+    return rows.cast(pyarrow.schema(map(convert_field, rows.schema)))
+
+
 def take_rows(rows: Any, indices: Sequence[int]) -> Any:
     """Return the record batch of `rows` at the ascending `indices`."""
     try:

@@ -53,6 +53,10 @@ class RecordFile(ABC, Generic[RecordT]):
     def parse_rows(self, rows: Sequence[Any]) -> Sequence[Any]:
         """Return the record of each of `rows`. Raise InputError if any is invalid."""
 
+    def parse_fields(self, rows: Sequence[Any]) -> list[dict[str, Any]]:
+        """Return all the fields of each of the valid `rows`, as values that JSON can encode."""
+        return [{"text": text} for text in self.parse_rows(rows)]
+
     @abstractmethod
     def serialize_rows(
         self, rows: Sequence[Any], indices: Sequence[int], added_field: AddedField | None

@@ -104,6 +104,16 @@ class CsvFile(RecordFile[RecordT]):
     def parse_rows(self, rows: Sequence[Row]) -> list[RecordT]:
         return list(map(self._parse_row, rows))
 
+    def parse_fields(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
+        # A column without a name of its own is named after its index.
+        header = self._layout.header
+        names = [
+            name if name and name not in header[:index] else f"{name or 'Unnamed'}.{index}"
+            for index, name in enumerate(header)
+        ]
+        records = (zip(names, header, row.cells, strict=False) for row in rows)
+        return [{key: cell for key, name, cell in record if name or cell} for record in records]
+
     def _parse_row(self, row: Row) -> RecordT:
         _, source, cells, problem = row
         if not source.isascii() or "\0" in source:

@@ -79,6 +79,9 @@ class JsonLinesFile(RecordFile[RecordT]):
                 pass
         return list(map(self.selector.select_fields, map(self.parse_object, rows)))
 
+    def parse_fields(self, rows: Sequence[bytes]) -> list[dict[str, Any]]:
+        return list(map(self.parse_object, rows))
+
     def parse_object(self, row: bytes) -> dict[str, Any]:
         """Return the JSON object in `row`. Raise InputError if it holds anything else."""
         # Concatenated files keep their byte-order marks.

@@ -108,6 +108,10 @@ class ParquetFile(RecordFile[RecordT]):
         )
         return list(map(self.selector.select_fields, records))
 
+    def parse_fields(self, rows: Any) -> list[dict[str, Any]]:
+        records: list[dict[str, Any]] = arrow_arrays.format_times(rows).to_pylist()
+        return records
+
     def get_layout(self) -> object:
         return self._schema
 

@@ -118,7 +118,8 @@ def _detect_delimiter(
     space = max(SPACE_DELIMITERS[:: -1 if is_indented else 1], key=number_counts.__getitem__)
     if 2 * number_counts[space] > len(lines):
         return space
-    return best if split_count and (best == "\t" or file_format == "csv") else NO_DELIMITER
+    has_wide_row = any(_count_filled_cells(row.cells) > 1 for row in rows[best])
+    return best if has_wide_row and (best == "\t" or file_format == "csv") else NO_DELIMITER
 
 
 def _count_preamble_rows(rows: list[Row]) -> int:
@@ -139,24 +140,22 @@ def _find_header(
     A header has known names, and either labels a column of numbers or has only titles above it.
     One with unknown names must do both, and belong to a word table.
     """
-    named, unnamed = list[tuple[bool, int]](), list[int]()
+    candidates: list[tuple[bool, bool, bool, int]] = []  # the minimum is the best
     for index in range(start, min(start + MAX_TITLE_ROWS, len(rows))):
         cells, above = rows[index].strip_cells(), rows[start:index]
-        is_named = _has_known_names(cells, required_names)
-        if not is_named and required_names is not None:
+        is_named = is_known = _has_known_names(cells, required_names)
+        if not is_known and required_names is not None:
             continue
-        labels_numbers = _labels_number_column(cells, above, rows[index + 1 :])
-        follows_titles = _are_titles(above, cells)
-        if not is_named and any(map(TEXT_HEADING.fullmatch, cells)):
+        labels_numbers = len(cells) > 1 and _labels_number_column(cells, above, rows[index + 1 :])
+        follows_titles = not candidates and _are_titles(above, cells)
+        if not is_known and any(map(TEXT_HEADING.fullmatch, cells)):
             # In a plain list, "word" is a word.
-            is_labelled = _count_filled_cells(cells) > 1 or file_format or cells[0].endswith(":")
+            is_labelled = any(cells[1:]) or file_format or cells[0].endswith(":")
             is_named = labels_numbers or bool(is_labelled and all(map(_HEADING.fullmatch, cells)))
-        if is_named and (labels_numbers or follows_titles):
-            named.append((not labels_numbers, index))
-        elif labels_numbers and follows_titles:
-            unnamed.append(index)
-    if named or unnamed:
-        return min(named)[1] if named else unnamed[0]
+        if (labels_numbers or follows_titles) if is_named else (labels_numbers and follows_titles):
+            candidates.append((not is_known, not is_named, not any(cells[1:]), index))
+    if candidates:
+        return min(candidates)[-1]
     # NumPy writes its header as a comment.
     if not (0 < start < len(rows) and len(rows[start - 1].cells) == len(rows[start].cells)):
         return None
@@ -184,12 +183,12 @@ def _labels_number_column(cells: list[str], above: list[Row], below: list[Row]) 
 
 def _are_titles(rows: list[Row], header: list[str]) -> bool:
     """Return whether none of `rows`, which precede `header`, can be the real header or data."""
-    wide_rows = [row for row in rows if _count_filled_cells(row.cells) > 1]
-    if _count_filled_cells(header) == 1:  # only an empty row sets a title apart from one column
+    # The first cell is not counted, because pandas leaves the name of its index empty.
+    wide_rows = [row for row in rows if _count_filled_cells(row.cells[1:])]
+    if not any(header[1:]):  # only an empty row sets a title apart from one column
         return not rows or not (wide_rows or _count_filled_cells(rows[-1].cells))
     if wide_rows and any(map(NUMBER.fullmatch, header)):
         return False
-    # The first cell is excluded, because pandas leaves the name of its index empty.
     name_count = _count_filled_cells(header[1:])
     return all(_count_filled_cells(row.cells[1:]) < name_count for row in wide_rows)
 

@@ -34,13 +34,14 @@ def read_rows(lines: Iterable[str], layout: Layout, first_line_number: int = 1) 
 
     `lines` have their terminators, and start at `first_line_number`.
     """
+    preamble_end = layout.preamble[-1].line_number if layout.preamble else 0
     rows = split_rows(lines, layout.dialect, first_line_number)
     column_count = layout.dialect.column_count
     # In a single column, a row that equals the header may be a word.
     header = layout.preamble[-1].source.strip() if len(layout.header) > 1 else None
     is_fenced = any(row.source.startswith(CODE_FENCE) for row in layout.preamble)
     is_first, held_rows = True, list[Row]()  # a possible total row, and the empty rows after it
-    for row in itertools.islice(rows, len(layout.preamble), None):
+    for row in itertools.dropwhile(lambda row: row.line_number <= preamble_end, rows):
         _, source, cells, problem = row
         if not "".join(cells).strip(ASCII_WHITESPACE) and (column_count > 1 or '"' not in source):
             problem = EMPTY_ROW

@@ -94,9 +94,12 @@ def split_rows(lines: Iterable[str], dialect: Dialect, line_number: int = 1) -> 
         line_number += 1
 
 
-def parse_number(cell: str) -> float:
-    """Return the value of `cell`, with any thousands separators or decimal comma, or NaN."""
-    if not cell.isdecimal():
+def parse_number(cell: str, has_decimal_point: bool = False) -> float:
+    """Return the value of `cell`, with any thousands separators or decimal comma, or NaN.
+
+    7.730 is 7730 unless `has_decimal_point` is true.
+    """
+    if not (cell.isdecimal() or (has_decimal_point and "," not in cell)):
         if re.fullmatch(r"[1-9]\d{0,2}([,.'\s]\d{3})+", cell):
             cell = re.sub(r"\D", "", cell)
         cell = cell.replace(",", "" if "." in cell else ".")
