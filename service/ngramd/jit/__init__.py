@@ -9,11 +9,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from ngramd.jit.build import IS_CHECKED_BUILD
 from ngramd.jit.cache import KernelCache
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 _COMMON_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+if IS_CHECKED_BUILD:
+    _COMMON_OPTIONS["boundscheck"] = True
 # Without Numba's runtime a function cannot allocate, and counts no references to its arrays.
 _INTERNAL_OPTIONS = {**_COMMON_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
 
@@ -21,6 +24,16 @@ _INTERNAL_OPTIONS = {**_COMMON_OPTIONS, "no_cpython_wrapper": True, "_nrt": Fals
 def kernel(function: FunctionT) -> FunctionT:
     """Return `function` compiled for calls from Python. It releases the GIL, and is cached."""
     dispatcher = numba.njit(nogil=True, **_COMMON_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(FunctionT, dispatcher)
+
+
+def non_allocating_kernel(function: FunctionT) -> FunctionT:
+    """Return `function` compiled like `kernel`, but unable to allocate or return an array.
+
+    Its array arguments are converted faster, because they need no reference count.
+    """
+    dispatcher = numba.njit(nogil=True, _nrt=False, **_COMMON_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return cast(FunctionT, dispatcher)
 

@@ -5,6 +5,7 @@ another file. This module follows the objects that a function refers to, however
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,11 @@ def compute_fingerprint(function: Callable[..., Any]) -> str:
     return digest.hexdigest()
 
 
+@cache
+def _hash_module(name: str) -> str:
+    return xxhash.xxh3_128_hexdigest(inspect.getsource(sys.modules[name]).encode())
+
+
 def _describe_value(value: Any, visited: set[object]) -> Iterator[str]:
     """Yield strings that identify `value` across processes. `visited` stops recursion."""
     if hasattr(value, "py_func"):  # a Numba dispatcher
@@ -39,6 +45,8 @@ def _describe_value(value: Any, visited: set[object]) -> Iterator[str]:
         if value not in visited and not value.__module__.startswith(("numpy", "numba", "builtins")):
             visited.add(value)
             yield from _describe_definition(value, visited)
+    elif getattr(value, "__module__", None) in ("ngramd.jit.pointers", "ngramd.jit.structs"):
+        yield value.__name__ + _hash_module(value.__module__)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}{xxhash.xxh3_128_hexdigest(value.tobytes())}"
     elif isinstance(value, tuple):
