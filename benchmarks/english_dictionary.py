@@ -56,8 +56,8 @@ def pack_dictionary() -> PackedDictionary:
         if DICTIONARY_WORD.fullmatch(word) and word == word.lower()
         if strip_accents(word).replace("'", "").isalpha() and strip_accents(word).isascii()
     }
-    forms, _ = HunspellDictionary(HUNSPELL_PATH).list_forms(dictionary_files.MAX_LISTED_FORMS)
-    offensive_words = {form for form, is_suggestible in forms.items() if not is_suggestible}
+    forms = HunspellDictionary(HUNSPELL_PATH).list_forms(dictionary_files.MAX_LISTED_FORMS)
+    offensive_words = {form for form, value in forms.is_suggestible.items() if not value}
     statuses = {}
     for word, size in read_scowl_sizes().items():
         # A rare word or a possessive that no corpus attests is valid, but is not worth searching.

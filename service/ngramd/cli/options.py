@@ -1,7 +1,9 @@
 """Arguments and options that commands share, and the derivation of options from structs."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+import os
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
 
@@ -23,9 +25,14 @@ METAVARS = {
     "tokenizer": "NAME|FILE",
     "scheduler": "ADDRESS",
     **dict.fromkeys(("references", "documents", "words"), "FILE"),
-    "boosts": "PHRASE=WEIGHT",
+    "boosts": "PHRASE=WEIGHT|FILE",
+    **dict.fromkeys(("keep_words", "ignore_tokens"), "WORDS|FILE"),
     **dict.fromkeys(SIZE_OPTIONS, "SIZE"),
 }
+
+_LIST_FILE_NAME = re.compile(
+    r"[^,]+\.(txt|csv|tsv|json|dic|lst|list|vocab)(\.\w{2,3})?", re.IGNORECASE
+)
 
 
 class NumberList(click.ParamType[Any]):
@@ -88,12 +95,13 @@ def _derive_option(field: FieldInfo) -> Decorator:
         return add_option(flag, type=_get_scalar_type(field), default=field.default)
     if field.kind == "array" and (number_type := _get_item_number_type(field.annotation)):
         return add_option(flag, type=NumberList(number_type))
+    parse_values = parse_mapping if field.kind == "object" else _parse_strings
     # A mapping, or a list of strings: one entry per use, so a singular flag is accepted too.
     return add_option(
         *dict.fromkeys([flag.removesuffix("s"), flag]),
         field.name,
         multiple=True,
-        callback=parse_mapping if field.kind == "object" else _parse_strings,
+        callback=_parse_boosts if field.name == "boosts" else parse_values,
         metavar=METAVARS.get(field.name, "NAME=WEIGHT" if field.kind == "object" else "TEXT"),
         help=f"{description} Repeatable.",
     )
@@ -127,14 +135,74 @@ def parse_mapping(
     return mapping or None
 
 
+def _parse_boosts(
+    context: click.Context, option: click.Parameter, entries: Sequence[str]
+) -> dict[str, float] | None:
+    """Return the weight of each phrase in `entries`: PHRASE=WEIGHT, FILE=WEIGHT or FILE.
+
+    The weight after a file applies to its phrases that have none of their own.
+    """
+    boosts = {}
+    for entry in entries:
+        weights: Mapping[str, float | None] = {entry: None}
+        if "=" in entry and not os.path.isfile(entry):  # noqa: PTH113
+            weights = parse_mapping(context, option, [entry]) or {}
+        ((key, default_weight),) = weights.items()
+        file_entries = _read_list_file(key, prefers_text=default_weight is not None)
+        for phrase, weight in file_entries or [(key, None)]:
+            if file_entries and weight is None and "=" in phrase:
+                ((phrase, weight),) = (parse_mapping(context, option, [phrase]) or {}).items()
+            if (weight := default_weight if weight is None else weight) is None:
+                raise click.BadParameter(
+                    f'{phrase[:60]!r} has no weight. Write "{key}=WEIGHT"'
+                    + (", or add a column of weights to the file" if file_entries else "")
+                )
+            boosts[phrase] = weight
+    return boosts or None
+
+
 def _parse_strings(
     _context: click.Context, option: click.Parameter, values: Sequence[str]
 ) -> list[str] | None:
-    """Return `values`, split at spaces and inner commas if `option` takes tokens or words."""
-    if str(option.name).endswith(("tokens", "words")):
-        words = " ".join(values).split()
-        values = [token for word in words for token in (word.split(",") if word[1:] else [word])]
-    return list(filter(None, values)) or None
+    """Return `values`. If `option` takes tokens or words, each is a list or a file of those."""
+    if not str(option.name).endswith(("tokens", "words")):
+        return list(filter(None, values)) or None
+    tokens = []
+    for value in values:
+        if entries := _read_list_file(value, prefers_text=False):
+            tokens += [word for text, _ in entries for word in text.split()]
+        else:
+            tokens += [
+                x for word in value.split() for x in (word.split(",") if word[1:] else [word])
+            ]
+    return list(filter(None, tokens)) or None
+
+
+def _read_list_file(value: str, prefers_text: bool) -> list[tuple[str, float | None]]:
+    """Return the entries and numbers of the file that `value` names, or [] if it is literal text.
+
+    A `value` with the suffix of a list must be a file. Any other needs a slash to be read as one;
+    without it, the name of an existing file is an error, unless `prefers_text`.
+    """
+    has_list_suffix = bool(_LIST_FILE_NAME.fullmatch(value))
+    # Unlike those of Path, these functions accept any string, however long.
+    if not os.path.exists(value) or os.path.isdir(value):  # noqa: PTH110, PTH112
+        if has_list_suffix:
+            raise click.BadParameter(
+                f"the file {value} does not exist. Check the path or, if it is a word, end it "
+                "with a comma or a space"
+            )
+        return []
+    if not has_list_suffix and os.sep not in value:
+        if prefers_text:
+            return []
+        raise click.BadParameter(
+            f'{value} is both a word and a file. Write "./{value}" for the file, or "{value}," '
+            "for the word"
+        )
+    from ngramd.formats.word_list import read_word_entries  # imports NumPy, which slows every start
+
+    return [(entry.text, entry.count) for entry in read_word_entries(Path(value))]
 
 
 def _collect_record_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,13 +1,14 @@
 """Reading Hunspell dictionaries: a `.dic` file of stems, and the `.aff` file of affixes beside it.
 
 The Hunspell library decides which words are valid. It cannot enumerate them, so this module applies
-the affix rules to the stems, and keeps the forms that the library accepts.
+the affix rules to the stems, and lets the library check each form that a flag may restrict.
 """
 
 import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from hunspell import Hunspell
 
@@ -19,6 +20,14 @@ MAX_VOCABULARY_FORMS = 5_000_000
 _ENTRY_COUNT = re.compile(rb"\s*[1-9]\d*(\s|$)")
 # A stem, its flags after an unescaped slash, and then optional morphological fields.
 _ENTRY = re.compile(rb"((?:\\/|[^/\s])+)(?:/(\S*))?(?:\t.*| +\w\w:.*|\s*)")
+
+
+class WordForms(NamedTuple):
+    """The words of a Hunspell dictionary, without its compounds."""
+
+    is_suggestible: dict[str, bool]  # by valid form
+    stems: list[str]  # including those that are valid only with an affix or in a compound
+    omitted_forms: list[str]  # an unchecked sample; empty if `is_suggestible` has all the forms
 
 
 def is_hunspell_dictionary(path: Path) -> bool:
@@ -33,14 +42,13 @@ def is_hunspell_dictionary(path: Path) -> bool:
 
 def read_hunspell_words(path: Path) -> list[str]:
     """Return all the word forms of the Hunspell dictionary `path`, without its compounds."""
-    dictionary = HunspellDictionary(path)
-    forms, is_complete = dictionary.list_forms(MAX_VOCABULARY_FORMS)
-    if not is_complete:
+    forms = HunspellDictionary(path).list_forms(MAX_VOCABULARY_FORMS)
+    if forms.omitted_forms:
         raise DataError(
             f"The affixes of {path} generate over {MAX_VOCABULARY_FORMS:,} word forms. Use a list "
             "of the language's frequent words instead."
         )
-    return list(forms)
+    return list(forms.is_suggestible)
 
 
 def _read_lines(path: Path) -> list[bytes]:
@@ -60,7 +68,7 @@ class HunspellDictionary:
         self._path, affix_path = path.with_suffix(".dic"), path.with_suffix(".aff")
         self._affixes = AffixFile(_read_lines(affix_path), affix_path)
         self.has_compounds = self._affixes.has_compounds
-        self._read_stems()  # the library reports no error about an invalid file
+        self._check_entry_count()  # the library raises no error about an invalid file
         self._library = Hunspell(path.stem, hunspell_data_dir=str(path.parent))
 
     def check_word(self, word: str) -> bool:
@@ -70,48 +78,48 @@ class HunspellDictionary:
         except UnicodeEncodeError:  # the dictionary's encoding lacks one of its letters
             return False
 
-    def list_forms(self, max_count: int) -> tuple[dict[str, bool], bool]:
-        """Return whether each valid form may be suggested, and whether those are all the forms.
+    def list_forms(self, max_count: int) -> WordForms:
+        """Return the stems, then the forms with a suffix, and then all other forms.
 
-        The stems come first, then the forms with a suffix, and then all others. The list ends
-        before a group that would make it longer than `max_count`.
+        The list ends before a group that would make it longer than `max_count`.
         """
-        stems, affixes = self._read_stems(), self._affixes
-        generators = (affixes.apply_suffixes, affixes.apply_other_affixes)
-        groups = [list(stems)]
-        for generate_forms in generators:
-            remaining_count = max(max_count - sum(map(len, groups)), 0)
+        affixes, all_stems = self._affixes, list(self._read_stems())
+        stems = [entry for entry in all_stems if affixes.compound_only_flag not in entry[1]]
+        entries = [entry for entry in stems if affixes.incomplete_flags.isdisjoint(entry[1])]
+        omitted_forms = []
+        for generate_forms in (affixes.apply_suffixes, affixes.apply_other_affixes):
+            remaining_count = max(max_count - len(entries), 0)
             forms = ((form, flags) for stem, flags in stems for form in generate_forms(stem, flags))
             group = list(itertools.islice(forms, remaining_count + 1))
             if len(group) > remaining_count:
+                omitted_forms = [form for form, _ in group]
                 break
-            groups.append(group)
-        is_suggestible: dict[str, bool] = {}
-        for form, flags in itertools.chain(*groups):
-            if not is_suggestible.get(form):
-                is_suggestible[form] = affixes.no_suggest_flag not in flags
-        valid_forms = {
-            affixes.convert_output(form): value
-            for form, value in is_suggestible.items()
-            if self.check_word(form)
-        }
-        if not valid_forms:
+            entries += group
+        is_suggestible = {form: False for form, _ in entries}
+        is_suggestible |= {form: True for form, x in entries if affixes.no_suggest_flag not in x}
+        for form in {form for form, x in entries if not affixes.restricted_flags.isdisjoint(x)}:
+            if not self.check_word(form):
+                del is_suggestible[form]
+        if not is_suggestible:
             raise DataError(f"{self._path} has no valid words. Check it with the hunspell command.")
-        return valid_forms, len(groups) > len(generators)
+        return WordForms(
+            dict(zip(affixes.convert_output(is_suggestible), is_suggestible.values(), strict=True)),
+            affixes.convert_output(stem for stem, _ in all_stems),
+            affixes.convert_output(omitted_forms),
+        )
 
-    def _read_stems(self) -> list[tuple[str, Flags]]:
-        first_line, *lines = _read_lines(self._path)
+    def _check_entry_count(self) -> None:
+        first_line = _read_lines(self._path)[0]
         if not _ENTRY_COUNT.match(first_line):
             raise DataError(
                 f"{self._path}, line 1: expected the number of entries, got "
                 f"{first_line[:60].decode(errors='replace')!r}. Add that line, and save the file "
                 f"as {self._affixes.encoding}."
             )
-        return list(self._parse_entries(lines))
 
-    def _parse_entries(self, lines: list[bytes]) -> Iterator[tuple[str, Flags]]:
-        """Yield the stems in `lines`, without comments, which are indented, and phrases."""
-        for line_number, line in enumerate(lines, 2):
+    def _read_stems(self) -> Iterator[tuple[str, Flags]]:
+        """Yield each stem with its flags. Comments, which are indented, and phrases are omitted."""
+        for line_number, line in enumerate(_read_lines(self._path)[1:], 2):
             if match := _ENTRY.fullmatch(line):
                 try:
                     stem = match[1].decode(self._affixes.encoding).replace("\\/", "/")

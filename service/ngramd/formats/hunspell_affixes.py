@@ -5,7 +5,7 @@ The file is parsed as bytes, because its flags need not be valid in its encoding
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -15,6 +15,9 @@ from ngramd.errors import DataError
 BYTE_ORDER_MARK = codecs.BOM_UTF8
 DEFAULT_ENCODING = "ISO8859-1"
 COMPOUND_DIRECTIVES = (b"COMPOUNDFLAG", b"COMPOUNDBEGIN")
+# Their flags make a form invalid without a further affix, or may make all its forms invalid.
+INCOMPLETE_DIRECTIVES = (b"NEEDAFFIX", b"PSEUDOROOT")
+RESTRICTING_DIRECTIVES = (b"CIRCUMFIX", b"FORBIDDENWORD", b"WARN")
 
 Flags: TypeAlias = tuple[bytes, ...]
 
@@ -89,6 +92,10 @@ class AffixFile:
             ) from None
         self.has_compounds = any(name in settings for name in COMPOUND_DIRECTIVES)
         self.no_suggest_flag = settings.get(b"NOSUGGEST")
+        self.compound_only_flag = settings.get(b"ONLYINCOMPOUND")
+        self.incomplete_flags = {settings[x] for x in INCOMPLETE_DIRECTIVES if x in settings}
+        # A stem with one of these flags may generate invalid forms.
+        self.restricted_flags = {settings[x] for x in RESTRICTING_DIRECTIVES if x in settings}
         self._flag_pattern = _FLAG_PATTERNS.get(settings.get(b"FLAG", b""), _FLAG_PATTERNS[b""])
         self._aliases = [fields[1] for fields in rows if fields[0] == b"AF"]  # after their count
         self.parse_flags = cache(self._parse_flags)
@@ -103,7 +110,7 @@ class AffixFile:
 
     def _read_rules(self, rows: list[list[bytes]], path: Path) -> None:
         """Read `rows`, in which a header with the number of rules precedes each class."""
-        remaining_count = 0
+        remaining_count, continuations = 0, set[tuple[bytes, Flags]]()
         for kind, flag, *fields in rows:
             classes = self._suffixes if kind == b"SFX" else self._prefixes
             if not remaining_count and fields[1].isdigit():
@@ -120,7 +127,13 @@ class AffixFile:
             affix, _, continuation = fields[1].partition(b"/")
             texts = map(self._decode_field, (fields[0], affix, b"".join(fields[2:3])))
             strip, affix_text, condition = texts
-            classes[flag].add_rule(strip, affix_text, condition, self.parse_flags(continuation))
+            flags = self.parse_flags(continuation)
+            if self.compound_only_flag not in flags:
+                classes[flag].add_rule(strip, affix_text, condition, flags)
+                continuations.add((flag, flags))
+        for _ in range(2):  # a restriction can be in a second affix
+            restrictions = self.restricted_flags | self.incomplete_flags
+            self.restricted_flags |= {flag for flag, x in continuations if restrictions & set(x)}
 
     def _decode_field(self, field: bytes) -> str:
         return "" if field == b"0" else field.decode(self.encoding, "replace")
@@ -130,11 +143,12 @@ class AffixFile:
             field = self._aliases[int(field)]
         return tuple(self._flag_pattern.findall(field))
 
-    def convert_output(self, form: str) -> str:
-        """Return `form` as it is shown to users, such as Dutch `ij` for the ligature `ĳ`."""
+    def convert_output(self, forms: Iterable[str]) -> list[str]:
+        """Return `forms` as they are shown to users, such as Dutch `ij` for the ligature `ĳ`."""
+        text = "\n".join(forms)
         for internal, external in self._output_conversions:
-            form = form.replace(internal, external)
-        return form
+            text = text.replace(internal, external)
+        return text.split("\n") if text else []
 
     def apply_suffixes(self, stem: str, flags: Flags) -> list[str]:
         """Return the forms of `stem` that have one of the suffixes in `flags`."""

@@ -1,8 +1,7 @@
 """Dictionaries: which words exist, in which letter case, and how frequent they are."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -10,15 +9,12 @@ import numpy as np
 import xxhash
 
 from ngramd.common.arrays import Float32Array, UInt8Array
-from ngramd.common.cancellation import check_cancellation
-from ngramd.formats.hunspell import HunspellDictionary
-from ngramd.spelling.word_trie import MAX_WORD_LENGTH, normalize_word
-from ngramd.vocabulary.prefix_trie import to_code_points
+from ngramd.spelling.unlisted_words import UnlistedWordChecker, count_letters
+from ngramd.spelling.word_trie import normalize_word
 from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK, Vocabulary
 
 # The status of a key. A NON_WORD is listed for its frequency alone.
 NON_WORD, UNSUGGESTIBLE_WORD, SUGGESTIBLE_WORD = range(3)
-MIN_EDIT_LETTER_SHARE = 2e-4  # rarer letters occur in loan words and names only
 # Beside dictionaries with frequencies, the words of one without them share this probability.
 UNCOUNTED_PROBABILITY, MAX_UNCOUNTED_FREQUENCY = 0.05, 3e-6
 
@@ -73,24 +69,16 @@ class WordTable(NamedTuple):
 
 
 class Dictionary:
-    """An immutable dictionary: the words of `table`, and those that one of `checkers` accepts.
+    """An immutable dictionary: the words of `table`, and those that one of `checkers` accepts."""
 
-    `has_unlisted_words` is true if the latter are many, as compounds are.
-    """
-
-    def __init__(
-        self,
-        table: WordTable,
-        checkers: Sequence[HunspellDictionary] = (),
-        has_unlisted_words: bool = False,
-    ) -> None:
+    def __init__(self, table: WordTable, checkers: Sequence[UnlistedWordChecker] = ()) -> None:
         self._keys, ids = Vocabulary.from_text("\n".join(table.keys).encode())
         self._statuses = np.zeros(len(self._keys), np.uint8)
         self._statuses[ids] = table.statuses
         self._log_frequencies = np.full(len(self._keys), -np.inf, np.float32)
         self._log_frequencies[ids] = table.log_frequencies
         self._spellings = table.spellings
-        self._checkers, self._has_unlisted_words = tuple(checkers), has_unlisted_words
+        self._checkers = tuple(checkers)
         self.has_frequencies = bool(np.isfinite(table.log_frequencies).any())
 
     @cached_property
@@ -103,13 +91,7 @@ class Dictionary:
     @cached_property
     def alphabet(self) -> frozenset[str]:
         """The letters of the candidates, in lower case."""
-        return frozenset(self._letter_counts)
-
-    @cached_property
-    def _letter_counts(self) -> Counter[str]:
-        counts = np.bincount(to_code_points(normalize_word("".join(self.list_candidates()[0]))))
-        letters = filter(str.isalpha, map(chr, np.flatnonzero(counts).tolist()))
-        return Counter({letter: counts.item(ord(letter)) for letter in letters})
+        return frozenset(count_letters(normalize_word("".join(self.list_candidates()[0]))))
 
     def find_entry(self, key: str) -> Entry:
         """Return the entry of `key`."""
@@ -129,10 +111,9 @@ class Dictionary:
         ]
 
     def _check_unlisted_key(self, key: str, log_frequency: float) -> Entry:
-        for checker in self._checkers if len(key) <= MAX_WORD_LENGTH else ():
-            for spelling in (key, *_list_capitalized_forms(key)):
-                if checker.check_word(spelling):
-                    return Entry(True, spelling, log_frequency, True)
+        for checker in self._checkers:
+            if spelling := checker.find_spelling(key):
+                return Entry(True, spelling, log_frequency, True)
         return Entry(False, key, log_frequency, False)
 
     def list_candidates(self) -> tuple[list[str], Float32Array]:
@@ -144,20 +125,13 @@ class Dictionary:
 
     def list_unlisted_neighbors(self, key: str) -> list[str]:
         """Return the valid keys that are one edit from `key`, and are not listed."""
-        if not self._has_unlisted_words or len(key) > MAX_WORD_LENGTH:
-            return []
-        check_cancellation()
-        min_count = MIN_EDIT_LETTER_SHARE * self._letter_counts.total()
-        letters = [letter for letter, count in self._letter_counts.items() if count >= min_count]
-        neighbors = _list_neighbors(key, letters)
-        statuses = self._statuses[np.maximum(self._keys.find_tokens(neighbors), UNK)].tolist()
-        return [
-            neighbor
-            for neighbor, status in zip(neighbors, statuses, strict=True)
-            if status == NON_WORD
-            for checker in self._checkers
-            if any(map(checker.check_word, _list_capitalized_forms(neighbor)))
-        ]
+        neighbors = [word for checker in self._checkers for word in checker.list_neighbors(key)]
+        statuses = self._find_statuses(neighbors).tolist()
+        pairs = zip(neighbors, statuses, strict=True)
+        return list({neighbor: None for neighbor, status in pairs if status == NON_WORD})
+
+    def _find_statuses(self, keys: Sequence[str]) -> UInt8Array:
+        return self._statuses[np.maximum(self._keys.find_tokens(keys), UNK)]
 
     def _export_table(self) -> WordTable:
         keys = self._keys.serialize_words().decode().split("\n")[FIRST_WORD : len(self._keys)]
@@ -194,7 +168,7 @@ class Dictionary:
             cls._merge_spellings(dictionaries),
         )
         checkers = [checker for dictionary in dictionaries for checker in dictionary._checkers]
-        return cls(merged_table, checkers, any(x._has_unlisted_words for x in dictionaries))
+        return cls(merged_table, checkers)
 
     @staticmethod
     def _merge_spellings(dictionaries: Sequence["Dictionary"]) -> dict[str, str]:
@@ -203,23 +177,7 @@ class Dictionary:
             spellings |= dictionary._spellings
         for dictionary in dictionaries:
             keys = [key for key in spellings if key not in dictionary._spellings]
-            statuses = dictionary._statuses[np.maximum(dictionary._keys.find_tokens(keys), UNK)]
+            statuses = dictionary._find_statuses(keys)
             for index in np.flatnonzero(statuses != NON_WORD).tolist():
                 del spellings[keys[index]]
         return spellings
-
-
-def _list_capitalized_forms(key: str) -> tuple[str, ...]:
-    """Return `key` with a capital first letter, which for `i` is `İ` in Turkish."""
-    form = key[0].upper() + key[1:]
-    return (form, f"İ{key[1:]}") if key[0] == "i" else (form,)
-
-
-def _list_neighbors(key: str, letters: Iterable[str]) -> list[str]:
-    """Return the strings that are one edit from `key`. An edit may introduce one of `letters`."""
-    neighbors = []
-    for index in range(len(key) + 1):
-        head, tail = key[:index], key[index:]
-        neighbors += [head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]]
-        neighbors += [head + letter + rest for letter in letters for rest in (tail, tail[1:])]
-    return [neighbor for neighbor in dict.fromkeys(neighbors) if neighbor and neighbor != key]

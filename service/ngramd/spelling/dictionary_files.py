@@ -12,17 +12,19 @@ import regex
 
 from ngramd.errors import DataError
 from ngramd.formats.hunspell import HunspellDictionary, is_hunspell_dictionary
-from ngramd.formats.word_list import read_words
+from ngramd.formats.word_list import WordEntry, read_word_entries
 from ngramd.spelling.dictionary import (
     SUGGESTIBLE_WORD,
     UNSUGGESTIBLE_WORD,
     Dictionary,
     WordTable,
 )
+from ngramd.spelling.unlisted_words import UnlistedWordChecker
 
 ENGLISH_FILE_NAME = "english_dictionary.json.xz"
 MAX_LISTED_FORMS = 750_000  # of a Hunspell dictionary; its other forms are checked on demand
 MIN_TOTAL_COUNT = 1e6  # a short list is not all of a language, so its counts must not sum to 1
+MAX_ENTRY_LENGTH = 200  # Unicode normalization takes quadratic time on a run of marks
 MAX_CACHED_FILES = 32
 
 # Letters and digits, with inner apostrophes and at least one letter.
@@ -83,16 +85,44 @@ def _read_dictionary(path: Path, _file_versions: object) -> Dictionary:
 
 
 def _read_hunspell(path: Path) -> Dictionary:
-    checker = HunspellDictionary(path)
-    forms, is_complete = checker.list_forms(MAX_LISTED_FORMS)
+    hunspell = HunspellDictionary(path)
+    forms = hunspell.list_forms(MAX_LISTED_FORMS)
     statuses = {
         form: SUGGESTIBLE_WORD if is_suggestible else UNSUGGESTIBLE_WORD
-        for form, is_suggestible in forms.items()
+        for form, is_suggestible in forms.is_suggestible.items()
         if form.isalpha() or DICTIONARY_WORD.fullmatch(form)
     }
     table = WordTable.from_forms(statuses, {})
-    return Dictionary(table, [checker], checker.has_compounds or not is_complete)
+    return Dictionary(table, [UnlistedWordChecker(hunspell, forms, table.keys)])
 
 
 def _read_word_list(path: Path) -> Dictionary:
-    return Dictionary(WordTable.from_forms(dict.fromkeys(read_words(path), SUGGESTIBLE_WORD), {}))
+    """Return the dictionary of the list `path`. Each word of a phrase has the phrase's count."""
+    entries = read_word_entries(path)
+    frequencies: dict[str, float] = {}
+    for entry, frequency in zip(entries, _compute_frequencies(entries), strict=True):
+        for word in [entry.text] if entry.text.isalpha() else DICTIONARY_WORD.findall(entry.text):
+            if len(word) <= MAX_ENTRY_LENGTH:
+                frequencies[word] = frequencies.get(word, 0) + frequency
+    if not frequencies:
+        raise DataError(f"The dictionary {path} has no words. List one word per line.")
+    return Dictionary(
+        WordTable.from_forms(dict.fromkeys(frequencies, SUGGESTIBLE_WORD), frequencies)
+    )
+
+
+def _compute_frequencies(entries: list[WordEntry]) -> list[float]:
+    """Return the relative frequency of each of `entries`, or 0 where it has no number.
+
+    The numbers are counts, probabilities if their sum is at most 1, or logs if one is negative.
+    """
+    numbers = np.array([math.nan if x.count is None else x.count for x in entries], np.float64)
+    if (numbers < 0).any():
+        numbers = np.exp(numbers - max(np.nanmax(numbers), 0))
+    numbers = np.nan_to_num(numbers, posinf=0)
+    total = numbers.sum()
+    is_normalized = total < 1.01 and numbers.max() < 1
+    frequencies: list[float] = (
+        numbers / (1 if is_normalized else max(total, MIN_TOTAL_COUNT))
+    ).tolist()
+    return frequencies

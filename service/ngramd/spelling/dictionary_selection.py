@@ -1,5 +1,6 @@
 """Choosing the dictionary of a model: the user's files and, for English, the built-in one."""
 
+import math
 import os
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +20,8 @@ from ngramd.spelling.dictionary_files import (
 from ngramd.spelling.word_trie import normalize_word
 
 SAMPLE_TOKEN_COUNT = 1_000
-MIN_SAMPLE_WORD_LENGTH = 3  # shorter words are valid in many languages
+# By length. Short words of other languages (`la`, `est`) are also rare English words or acronyms.
+MIN_SHORT_WORD_FREQUENCIES = {2: 2e-4, 3: 5e-6}
 MAX_MERGED_DICTIONARIES = 32
 # A model is English if this share of its frequent words is; less suffices with function words.
 MIN_ENGLISH_SHARE, MIN_JARGON_ENGLISH_SHARE, MIN_FUNCTION_WORD_SHARE = 0.65, 0.3, 0.05
@@ -69,8 +71,8 @@ def is_english_sample(tokens: list[str], probabilities: list[float]) -> bool:
     """Return whether a language whose frequent `tokens` have `probabilities` is English."""
     keys, weights = [], []
     for token, probability in zip(tokens, probabilities, strict=True):
-        is_short = len(token) < MIN_SAMPLE_WORD_LENGTH and token.isascii()
-        if not is_short and DICTIONARY_WORD.fullmatch(token):
+        is_single_letter = len(token) == 1 and token.isascii()
+        if not is_single_letter and DICTIONARY_WORD.fullmatch(token):
             keys.append(normalize_word(token))
             weights.append(probability)
     total = sum(weights)
@@ -79,10 +81,13 @@ def is_english_sample(tokens: list[str], probabilities: list[float]) -> bool:
     english_share = name_share = function_share = 0.0
     entries = load_english_dictionary().find_entries(keys)
     for key, weight, entry in zip(keys, weights, entries, strict=True):
-        if entry.is_word and entry.spelling != key:  # a name or an acronym is in any language
-            name_share += weight / total
-        elif entry.is_word:
+        min_frequency = MIN_SHORT_WORD_FREQUENCIES.get(len(key), 0)
+        if not entry.is_word or math.exp(entry.log_frequency) < min_frequency:
+            continue
+        if entry.spelling == key:
             english_share += weight / total
+        else:  # a name or an acronym can be in any language
+            name_share += weight / total
         if key in FUNCTION_WORDS:
             function_share += weight / total
     if function_share >= MIN_FUNCTION_WORD_SHARE:

@@ -1,21 +1,16 @@
 """The spelling commands: correct, complete and train-errors."""
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-from msgspec import to_builtins
-from msgspec.structs import replace
 
 import ngramd
 from ngramd.cli import options
 from ngramd.cli.input import TextInput
-from ngramd.cli.output import Table, extract_columns, is_terminal, print_fields, print_json
-from ngramd.common.escapes import escape_controls
-from ngramd.formats.records.detection import check_plain_text
-from ngramd.io.text_files import read_raw_lines
+from ngramd.cli.output import Table, extract_columns, print_fields, print_json
 from ngramd.schema.records import RecordOptions
 from ngramd.schema.spelling import UNUSED_FIELDS, CompleteRequest, CorrectedText, CorrectRequest
 
@@ -42,7 +37,12 @@ dictionary_option = click.option(
 @error_model_option
 @dictionary_option
 @options.records
-@options.output_format
+@options.as_json
+@click.option(
+    "--header/--no-header",
+    default=None,
+    help="Print records as rows of id and text, with or without those column names.",
+)
 def correct_texts(
     model_path: Path,
     files: tuple[Path, ...],
@@ -54,58 +54,37 @@ def correct_texts(
     """Correct spelling.
 
     Prints each FILE, or standard input, with its misspelled words replaced and all else unchanged.
-    For records, prints one row each: id, text. --json lists the edits of each line or record.
+    Records keep their format and their other fields. --json lists the corrections and suggestions
+    of each line or record or, with --markup, of each file.
     """
+    from ngramd.cli import correct_files  # imports NumPy, which slows every start
+    from ngramd.spelling.dictionary_selection import resolve_dictionaries
+
     model, text_input = ngramd.load(model_path), TextInput(files, record_options)
-    model.correct("", **request)  # an empty input must not hide a wrong option
-    if not text_input.has_ids:
-        for path in text_input.paths:
-            for result in _correct_lines(model, path, record_options, request):
-                if as_json:
-                    print_json([result])
-                else:
-                    sys.stdout.write(_escape_for_terminal(result.text))
-                    sys.stdout.flush()
-        return
-    table = Table(header)
-    for batch in text_input.read_batches():
-        results = (
-            model.correct(item.text, **request | {"context": item.context or request["context"]})
-            for item in batch.items
-        )
-        ids = [item.id for item in batch.items]
-        if as_json:
-            print_json({"id": id_, **to_builtins(x)} for id_, x in zip(ids, results, strict=True))
+    request["dictionaries"] = resolve_dictionaries(request["dictionaries"])  # a pipe is read once
+    correct: correct_files.CorrectFunction = partial(model.correct, **request)
+    correct("")  # an empty input must not hide a wrong option
+    if text_input.has_ids and not as_json:
+        if header is None:
+            correct_files.print_corrected_records(correct, text_input.paths, record_options)
         else:
-            table.write_rows({"id": ids, "text": [result.text for result in results]})
-
-
-def _correct_lines(
-    model: "ngramd.Model", path: Path, record_options: RecordOptions, request: dict[str, Any]
-) -> Iterator[CorrectedText]:
-    """Yield the correction by `model` of each line of `path`, with the options in `request`.
-
-    For a prose model, the previous corrected line is the context. The lines of a fenced code block
-    are unchanged.
-    """
-    from ngramd.spelling.chunks import CODE_FENCE  # imports NumPy, which slows every start
-
-    context, is_checked, is_code = request["context"], False, False
-    for line in read_raw_lines(path):
-        if not is_checked and line.strip():
-            check_plain_text(line, path, record_options)
-            is_checked = True
-        result = model.correct("" if is_code else line, **request | {"context": context})
-        yield replace(result, text=line) if is_code else result
-        is_code ^= line.lstrip("\ufeff \t").startswith(CODE_FENCE) and line.count(CODE_FENCE) == 1
-        context = (result.text.strip() if model.info.prose else "") or request["context"]
-
-
-def _escape_for_terminal(line: str) -> str:
-    """Return `line`, with control characters escaped if standard output is a terminal."""
-    if not is_terminal():
-        return line
-    return "\t".join(map(escape_controls, line.rstrip("\r\n").split("\t"))) + "\n"
+            correct_files.print_record_table(correct, text_input, Table(header))
+        return
+    for path in text_input.paths:
+        if text_input.has_ids:
+            correct_files.print_record_results(correct, path, record_options)
+            continue
+        blocks: Iterable[list[CorrectedText]]
+        if request["markup"] == "text":
+            is_prose = model.info.prose
+            blocks = correct_files.correct_lines(correct, path, record_options, request, is_prose)
+        else:
+            blocks = [[correct_files.correct_document(correct, path, record_options)]]
+        for results in blocks:
+            if as_json:
+                print_json(results)
+            else:
+                correct_files.print_text("".join(result.text for result in results))
 
 
 @click.command("complete")
