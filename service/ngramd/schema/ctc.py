@@ -12,7 +12,8 @@ from ngramd.schema.results import Id, Result, SkippedCount, Status, Terms, Token
 
 MAX_BEAM = 100_000
 MAX_LABELS = 100_000
-MAX_LABEL_CHARACTERS = 64
+MAX_LABEL_CHARACTERS = 256  # the longest piece of GPT-2 has 128
+MAX_TOTAL_LABEL_CHARACTERS = 64 * MAX_LABELS
 
 Labels: TypeAlias = Annotated[
     list[str] | dict[str, int | dict[str, int]],
@@ -62,10 +63,14 @@ class CtcOptions(RankOptions, kw_only=True):
             raise InputError("labels is empty. Pass one label for each column.", "labels")
         if isinstance(self.labels, dict):
             self.labels = _sort_labels(_select_language(self.labels, self.language))
-        if len(self.labels) > MAX_LABELS or max(map(len, self.labels)) > MAX_LABEL_CHARACTERS:
+        lengths = list(map(len, self.labels))
+        is_too_long = (
+            max(lengths) > MAX_LABEL_CHARACTERS or sum(lengths) > MAX_TOTAL_LABEL_CHARACTERS
+        )
+        if len(lengths) > MAX_LABELS or is_too_long:
             raise LimitError(
-                f"labels exceeds the limit of {MAX_LABELS:,} labels of {MAX_LABEL_CHARACTERS} "
-                "characters each.",
+                f"labels exceeds the limit of {MAX_LABELS:,} labels, of {MAX_LABEL_CHARACTERS} "
+                f"characters each and {MAX_TOTAL_LABEL_CHARACTERS:,} in total.",
                 "labels",
             )
 

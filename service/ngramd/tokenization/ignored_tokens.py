@@ -8,8 +8,8 @@ from ngramd.common.caching import memoize
 from ngramd.tokenization.unicode import WORD_CHARACTER
 
 MAX_CACHE_BYTES = 16 << 20
-_PATTERN_BYTES = 16 << 10  # of a compiled pattern, without its tokens
-_PATTERN_BYTES_PER_CHARACTER = 128
+_PATTERN_BYTES = 192 << 10  # measured, of a compiled pattern of 100 short tokens
+_PATTERN_BYTES_PER_CHARACTER = 64
 
 
 def _estimate_pattern_bytes(arguments: tuple[tuple[str, ...], bool], _: object) -> int:

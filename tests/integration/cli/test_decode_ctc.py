@@ -109,7 +109,7 @@ LABEL_FILES = {
         "".join(f"{piece}\t{-i}\n" for i, piece in enumerate(["<unk>", "▁", *LETTERS])),
         ["<unk>", *BLANK_LAST],
     ),
-    "wav2letter/tokens.txt": ("\n".join(["|", *LETTERS]) + "\n\n", BLANK_LAST),
+    "wav2letter/tokens.txt": ("\n".join(["|", *LETTERS]) + "\n  \n\n", BLANK_LAST),
     "fairseq/dict.ltr.txt": (
         number_lines(["|", *LETTERS], range(28, 0, -1)),
         ["<b>", "<pad>", "</s>", "<unk>", " ", *LETTERS],

@@ -151,6 +151,25 @@ def test_decode_ctc_without_separator_decodes_single_word(model):
     )
 
 
+def test_decode_ctc_outputs_underscore_of_full_character_set(model):
+    labels = ["<blank>", *string.ascii_lowercase, *string.punctuation.replace("|", "")]
+    assert model.decode_ctc(spell_frames("a_b", labels, "<blank>"), labels).greedy == "a_b"
+
+
+def test_decode_ctc_accepts_long_and_empty_pieces_of_byte_level_vocabulary(model):
+    labels = ["Ġthe", "ÃÂ" * 64, "", "Ġflour"]  # as those of GPT-2 and Whisper
+    log_probs = spell_frames(["Ġthe", "Ġflour"], [*labels, "<b>"], "<b>")
+    assert get_text(model, log_probs, labels) == "the flour"
+
+
+def test_decode_ctc_adds_no_spaces_where_tokenizer_splits_ideographs(train):
+    model = train(["これはテストです"], order=2, tokenizer="words", smoothing="witten-bell")
+    labels = ["<blank>", *"これはテストです"]
+    assert (
+        get_text(model, spell_frames(labels[1:], labels, "<blank>"), labels) == "これはテストです"
+    )
+
+
 def test_decode_ctc_on_recorded_frames_rejects_blank_at_wrong_end(data, arpa_model):
     labels = json.loads((data / "ctc/labels.json").read_text())
     for path in sorted((data / "ctc").glob("*.npy"))[:40]:

@@ -144,9 +144,9 @@ def _read_labels(
 
     Rejects any invalid option for `model`, so that it is reported without waiting for input.
     """
-    from ngramd.decoding.ctc.label_files import read_label_file
+    from ngramd.decoding.ctc.label_files import read_ctc_labels
 
-    labels = read_label_file(path)
+    labels = read_ctc_labels(path)
     model.decode_ctc([], labels, **request)
     return CtcOptions(
         labels=labels, blank_index=request.get("blank_index"), language=request.get("language")

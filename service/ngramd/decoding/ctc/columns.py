@@ -25,9 +25,9 @@ def _list_spellings(*words: str) -> frozenset[str]:
 
 
 BLANK_NAME = "<blank>"
-_BLANK_NAMES = _list_spellings("blank", "blk", "b", "eps", "epsilon", "ctc_blank") | {""}
-# The blank of Transformers. NeMo's vocabularies may have it as an unused piece.
-_PAD_NAMES = _list_spellings("pad")
+_BLANK_NAMES = _list_spellings("blank", "blk", "b", "eps", "epsilon", "ctc_blank")
+# The blanks of Transformers and pyctcdecode, which other vocabularies have as unused pieces.
+_PAD_NAMES = _list_spellings("pad") | {""}
 _BRACKETED_BLANKS = _BLANK_NAMES | _PAD_NAMES
 # These are blanks only in the first or last column, and otherwise text.
 _BARE_BLANKS = frozenset([*"-_#*@~^%$εϵ∅", "blank", "BLANK"])
@@ -132,6 +132,9 @@ def _insert_blank(names: Sequence[str], blank_index: int | None, win_counts: Int
 
 def _choose_blank(names: Sequence[str], blank_index: int | None, win_counts: Int64Array) -> int:
     """Return the index of the blank. Raise an InputError if `blank_index` selects a text label."""
+    # The usual case needs no search of the names.
+    if not blank_index and names[0] in _BRACKETED_BLANKS and names[-1] not in _BARE_BLANKS:
+        return 0
     named_indices = sorted(map(names.index, _BRACKETED_BLANKS.intersection(names)))
     edges = (0, len(names) - 1)
     bare_indices = [index for index in edges if names[index] in _BARE_BLANKS]

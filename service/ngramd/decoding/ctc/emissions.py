@@ -91,7 +91,9 @@ def _to_array(values: Any) -> Array:
         if values.is_floating_point() and values.element_size() < 4:
             values = values.float()
     array = np.asarray(values)
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array  # JAX, TensorFlow
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":  # of JAX or TensorFlow
+        return array.astype(np.float32)
+    return array
 
 
 def _normalize_frames(matrix: Array) -> Float64Array:

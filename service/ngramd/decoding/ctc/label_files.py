@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ngramd.decoding.ctc.columns import BLANK_NAME
 from ngramd.errors import DataError
 from ngramd.io.text_files import get_display_name, read_lines
+from ngramd.schema.validation import validate_path
 
 _JSON_START = re.compile(r'\s*[\[{]\s*"[^\n]*"')
 _NUMBERED_LINE = re.compile(r"([ \t]{0,8}\S*)[ \t]{1,64}(\d{1,18})(?: #fairseq:overwrite)?\s*")
@@ -23,8 +25,12 @@ _CONFIG_PATHS = (
 )
 
 
-def read_label_file(path: Path) -> Any:
-    """Return the `labels` argument of CTC decoding that the file `path` holds, unvalidated."""
+def read_ctc_labels(path: str | os.PathLike[str]) -> Any:
+    """Return the `labels` argument of `decode_ctc` from the file `path`, such as a tokens.txt.
+
+    The result is a list or a mapping, which `decode_ctc` validates.
+    """
+    path = Path(validate_path(path, "path"))
     name = get_display_name(path)
     if path.suffix == ".model":
         return _read_sentencepiece_model(path)
@@ -41,7 +47,9 @@ def parse_label_text(text: str, name: str) -> Any:
     text = text.removeprefix("\ufeff")
     if _JSON_START.match(text):
         return _parse_json(text, name)
-    lines = text.replace("\r\n", "\n").rstrip("\n").split("\n")
+    lines = text.replace("\r\n", "\n").split("\n")
+    while lines and lines[-1] != " " and not lines[-1].strip():  # a single space is a label
+        lines.pop()
     entries = [line for line in lines if line.strip()]
     if not entries:
         raise DataError(f"{name} lists no labels. Write one label per line.")

@@ -4,6 +4,7 @@ The result depends only on the names and the blank's index, not on a language mo
 """
 
 import re
+import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ _INVALID_TEXT = re.compile(r"[\s\0]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CONTROL_CHARACTERS = re.compile(r"[\0-\x08\x0e-\x1b\x7f]")  # other than whitespace
 _REPETITION_LABEL = "<1>"  # wav2letter's first replabel
+MIN_PUNCTUATION_COUNT = 10
 
 
 class Label(NamedTuple):
@@ -50,7 +52,6 @@ class PieceMark(NamedTuple):
 
 SENTENCEPIECE_MARK = PieceMark(WORD_START, is_prefix=True, is_boundary=True)
 BYTE_LEVEL_MARK = PieceMark("Ġ", is_prefix=True, is_boundary=True)
-UNDERSCORE_MARK = PieceMark("_", is_prefix=True, is_boundary=True)  # wav2letter
 PIECE_MARKS = (
     SENTENCEPIECE_MARK,
     BYTE_LEVEL_MARK,
@@ -58,9 +59,9 @@ PIECE_MARKS = (
     PieceMark("@@", is_prefix=False, is_boundary=False),  # subword-nmt
     PieceMark("</w>", is_prefix=False, is_boundary=True),
     PieceMark("_EOW", is_prefix=False, is_boundary=True),  # fairseq
-    PieceMark("|", is_prefix=True, is_boundary=True),  # wav2letter's word separator, on either side
+    PieceMark("|", is_prefix=True, is_boundary=True),  # wav2letter's separators, on either side
     PieceMark("|", is_prefix=False, is_boundary=True),
-    UNDERSCORE_MARK,
+    PieceMark("_", is_prefix=True, is_boundary=True),
     PieceMark("_", is_prefix=False, is_boundary=True),
 )
 
@@ -110,7 +111,11 @@ def _find_piece_mark(names: Sequence[str]) -> PieceMark:
     counts = [mark.count_pieces(names) for mark in marks]
     if max(counts):
         return marks[counts.index(max(counts))]
-    if not has_separator:
+    # In a full character set, as of text recognition, `_` is one punctuation character among many.
+    if (
+        not has_separator
+        and len(set(string.punctuation).intersection(names)) < MIN_PUNCTUATION_COUNT
+    ):
         for mark in marks:
             if mark.is_boundary and mark.affix in names:
                 return mark

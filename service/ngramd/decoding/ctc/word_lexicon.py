@@ -34,12 +34,11 @@ from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK
 LOOKAHEAD_SCALE = 1.25
 MIN_WORD_LABEL_FRACTION = 0.8  # of the labels that are words, if each label is one
 _WORD_INTERNAL_PUNCTUATION = "'’-"
-# A letter or mark of a script that is written without spaces between words.
-_UNSPACED_LETTER = (
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-)
-_UNSPACED_TEXT = regex.compile(_UNSPACED_LETTER)
-_UNSPACED_WORD = regex.compile(_UNSPACED_LETTER + "{2}")
+# The scripts that are written without spaces between words. Only the `whitespace` tokenizer keeps
+# Chinese and Japanese words whole.
+_SOUTHEAST_ASIAN_SCRIPTS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc" + _SOUTHEAST_ASIAN_SCRIPTS
+_UNSPACED_TEXT = regex.compile(f"[{_UNSPACED_SCRIPTS}]")
 
 
 class WordIndex:
@@ -75,7 +74,7 @@ class WordIndex:
         if not has_separators and _are_words(entries, folded_text.split("\n")):
             entries = [_add_flags(entry, STARTS_WORD) for entry in entries]
         else:
-            has_unspaced_words = any(map(_UNSPACED_WORD.search, sample))
+            has_unspaced_words = _has_unspaced_words(scorer, sample)
             alphabet = set(folded_text)
             entries = [
                 _adapt_entry(scorer, entry, alphabet, has_unspaced_words) for entry in entries
@@ -127,6 +126,13 @@ def _are_words(entries: Sequence[LabelEntry], words: Sequence[str]) -> bool:
         return True
     word_count = len(long_keys.intersection(words))
     return 2 * len(long_keys) > len(keys) and word_count >= MIN_WORD_LABEL_FRACTION * len(long_keys)
+
+
+def _has_unspaced_words(scorer: Scorer, words: Sequence[str]) -> bool:
+    """Return whether one of `words` has several characters of a script without spaces."""
+    splits_at_spaces = scorer.tokenizer.name == "whitespace"
+    scripts = _UNSPACED_SCRIPTS if splits_at_spaces else _SOUTHEAST_ASIAN_SCRIPTS
+    return bool(regex.search(f"[{scripts}]{{2}}", " ".join(words)))
 
 
 def _adapt_entry(
