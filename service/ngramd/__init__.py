@@ -13,6 +13,7 @@ from ngramd.errors import (
 )
 
 if TYPE_CHECKING:
+    from ngramd.decoding.ctc.label_files import read_ctc_labels
     from ngramd.filtering.corpus_filter import filter_corpus
     from ngramd.formats.recognizers.reader import read_lists
     from ngramd.mixture import Mixture, mix
@@ -38,6 +39,7 @@ __all__ = [
     "filter_corpus",
     "load",
     "mix",
+    "read_ctc_labels",
     "read_lists",
     "train",
     "train_errors",
@@ -49,6 +51,7 @@ _MODULES = {
     "train": "training.train",
     "filter_corpus": "filtering.corpus_filter",
     "train_errors": "training.error_model.train_errors",
+    "read_ctc_labels": "decoding.ctc.label_files",
     "read_lists": "formats.recognizers.reader",
     "Mixture": "mixture",
     "mix": "mixture",
