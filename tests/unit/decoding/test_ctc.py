@@ -44,7 +44,7 @@ def make_random_emissions(seed, frame_count, label_count, concentration=0.5):
 
 def sum_alignments(log_probs, labels):
     """Return the log probability of each text, summed over every alignment."""
-    pieces = [re.sub(r"<.*>", "", label).replace("|", " ").replace("▁", " ") for label in labels]
+    pieces = [re.sub(r"<\w*>", "", re.sub(r"[|▁]|</w>", " ", label)) for label in labels]
     probabilities = defaultdict(float)
     for alignment in itertools.product(range(len(labels)), repeat=len(log_probs)):
         text = "".join(pieces[label] for label, _ in itertools.groupby(alignment))
@@ -60,7 +60,13 @@ def get_text(model, log_probs, labels=LABELS, **options):
 @pytest.mark.parametrize("name", ["words", "characters", "suffix-array", "mixture"])
 @settings(max_examples=15)
 @given(
-    st.sampled_from([["<pad>", "|", "A", "B", "<unk>"], ["<blk>", "▁a", "b", "▁ab", "▁"]]),
+    st.sampled_from(
+        [
+            ["<pad>", "|", "A", "B", "<unk>"],
+            ["<blk>", "▁a", "b", "▁ab", "▁"],
+            ["<blk>", "a</w>", "a", "b", "ab</w>"],
+        ]
+    ),
     st.integers(0, 1000),
     st.integers(0, 5),
     weights,

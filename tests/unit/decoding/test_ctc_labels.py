@@ -1,5 +1,6 @@
 """The label conventions of speech toolkits, decoded with default settings."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -9,6 +10,8 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ngramd
 from tests.emissions import LABELS, make_emissions
@@ -299,6 +302,45 @@ def test_decode_ctc_with_letters_stored_as_words_error_names_tokenizer(train):
     with pytest.raises(ngramd.InputError, match="--tokenizer characters"):
         model.decode_ctc(make_emissions("miler"), LABELS)
     assert get_text(model, make_emissions("m i l"), LABELS) == "m i l"
+
+
+def test_decode_ctc_with_wordpiece_model_distinguishes_continuation_from_word(train, tmp_path):
+    pieces = ["[UNK]", "bo", "at", "it", "##at", "##it"]
+    vocabulary = {piece: i for i, piece in enumerate(pieces)}
+    model_settings = {"type": "WordPiece", "vocab": vocabulary, "unk_token": "[UNK]"}
+    model_settings |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    settings = {"version": "1.0", "added_tokens": [], "model": model_settings}
+    (path := tmp_path / "tokenizer.json").write_text(
+        json.dumps(settings | {"pre_tokenizer": {"type": "Whitespace"}})
+    )
+    corpus = ["boat bo", "boat bo", "bo it bo", "bo it bo", "at boit"]
+    model = train(corpus * 3, order=3, tokenizer=path, smoothing="witten-bell")
+    labels = ["[PAD]", *pieces]
+    log_probs = spell_frames(["bo", ["##it", "##at"], "bo", "bo"], labels, "[PAD]")
+    assert get_text(model, log_probs, labels, beam=1, lm_weight=1).startswith("boat ")
+
+
+@given(st.data())
+def test_decode_ctc_with_any_labels_returns_result_or_raises_input_error(models, data):
+    fragments = [
+        *"▁Ġ_|-# aAé©Ã面ũƎ\xa0\0",
+        "##",
+        "@@",
+        "</w>",
+        "<pad>",
+        "<blank>",
+        "<0xC3>",
+        "<0x85>",
+    ]
+    names = st.lists(st.sampled_from(fragments), max_size=2).map("".join)
+    labels = data.draw(st.lists(names, min_size=1, max_size=6))
+    shape = data.draw(st.integers(0, 6)), max(len(labels) + data.draw(st.integers(-1, 2)), 1)
+    logits = 4 * np.random.default_rng(data.draw(st.integers(0, 99))).normal(size=shape)
+    options = {"blank_index": data.draw(st.sampled_from([None, 0, -1])), "top_k": 3}
+    model = models[data.draw(st.sampled_from(sorted(models)))]
+    with contextlib.suppress(ngramd.InputError):
+        for item in model.decode_ctc(logits, labels, boosts={"a": 1}, **options).ranking:
+            assert " ".join(word.text for word in item.words) == item.text
 
 
 def test_decode_ctc_selects_vocabulary_of_language(model):

@@ -54,7 +54,7 @@ def decode_emissions(scorer: Scorer, emissions: Emissions, options: CtcOptions) 
     lexicon = get_lexicon(scorer, emissions.columns)
     greedy = _decode_greedily(scorer, lexicon, emissions.winners)
     log_probs = emissions.log_probs
-    if len(lexicon.label_texts) > len(emissions.columns.names) and len(log_probs):
+    if len(lexicon.label_texts) > log_probs.shape[1]:  # variants that share columns
         log_probs = log_probs.take(lexicon.arrays.columns[:-1], axis=1)
     top_k = options.top_k or 1
     beam_options = _choose_beams(scorer, len(log_probs), options)

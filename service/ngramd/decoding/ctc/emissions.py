@@ -32,7 +32,8 @@ def read_emissions(matrix: Array, options: CtcOptions) -> Emissions:
     log_probs = _normalize_frames(matrix)
     winners = log_probs.argmax(axis=1)
     columns = match_columns(options.get_label_names(), options.blank_index, log_probs, winners)
-    return Emissions(log_probs, winners, columns)
+    # A matrix without frames may have another width.
+    return Emissions(log_probs.reshape(-1, len(columns.names)), winners, columns)
 
 
 def parse_npy(data: bytes) -> Array:

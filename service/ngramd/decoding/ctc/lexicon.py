@@ -174,6 +174,9 @@ def _to_byte_symbols(text: str) -> str:
 
 def _list_forms(entry: LabelEntry) -> tuple[str, str, str, str]:
     """Return the forms TEXT, TRIE_KEY, BYTES and MATCH of `entry`."""
+    if entry.key and entry.text.isascii() and entry.text.isalnum():  # most labels, and much faster
+        spelling = entry.text.lower()
+        return entry.text, entry.key, spelling, spelling
     output = _to_byte_symbols(entry.text)
     if not entry.key:  # scoring skips it, and splits a word there
         return output, "", "", " " if entry.text else ""

@@ -82,7 +82,8 @@ class WordIndex:
             self._check_spelling(entries, sample, has_bytes)
             if has_unspaced_words:
                 entries += _list_word_initial_variants(entries, has_separators)
-        entries = [entry._replace(key=key_format.to_key(entry.key)) for entry in entries]
+        if has_bytes:
+            entries = [entry._replace(key=key_format.to_key(entry.key)) for entry in entries]
         trie = self._get_trie(key_format, text)
         boundary_flags = STARTS_WORD | ENDS_WORD | COUNTS_AS_WORD
         return Lexicon(
