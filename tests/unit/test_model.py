@@ -4,6 +4,7 @@ import inspect
 import itertools
 import math
 import pickle
+import pydoc
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 import ngramd
 from ngramd import kenlm
 from ngramd.schema import ctc, filtering, requests, spelling, training
+from ngramd.schema.keywords import list_keywords
 from ngramd.schema.records import RecordOptions
 
 CORPUS = ["the boat drifts", "the boat drifts slowly", "the river bends"]
@@ -37,7 +39,11 @@ CALLS = {
     "decode": ({"slots": [["the"], ["boat", "river"]]}, requests.DecodeRequest),
     "decode_batch": ({"lists": [{"slots": [["the", ""]]}]}, requests.DecodeBatchRequest),
     "decode_ctc": ({"log_probs": [[0, 1]], "labels": ["", "a"]}, ctc.CtcOptions),
-    "tune_ctc": ({"emissions": [[[0, 1]]], "references": ["a"], "labels": ["", "a"]}, None),
+    "tune_ctc": (
+        {"emissions": [[[0, 1]]], "references": ["a"], "labels": ["", "a"]},
+        ctc.CtcTuneOptions,
+    ),
+    "warm_up_spelling": ({"error_model": None, "dictionaries": None}, None),
     "count_word_errors": ({"lists": [], "results": []}, None),
     "tune": ({"lists": RANK_LISTS}, requests.TuneOptions),
     "next": ({}, requests.NextRequest),
@@ -232,12 +238,22 @@ def test_method_rejects_an_argument_that_it_would_ignore(
         getattr(arpa_model, method_name)(**CALLS[method_name][0] | arguments)
 
 
-def test_signature_lists_the_options_with_their_defaults(arpa_model):
-    parameters = inspect.signature(arpa_model.next).parameters
-    defaults = {name: parameter.default for name, parameter in parameters.items()}
-    assert defaults.keys() == set(requests.NextRequest.__struct_fields__) - {"model"}
-    assert (defaults["base"], defaults["bos"], defaults["top_k"]) == ("e", True, 10)
-    assert "top_k: The number of tokens to return." in arpa_model.next.__doc__
+def test_help_lists_the_options_with_their_defaults(arpa_model):
+    assert "top_k=10: The number of tokens to return." in pydoc.render_doc(arpa_model.next)
+    for method_name, option in ("count", "verbatim"), ("correct", "markup"), ("complete", "prefix"):
+        assert f"{option}=" in pydoc.render_doc(getattr(arpa_model, method_name))
+
+
+@pytest.mark.parametrize("method_name", [name for name in CALLS if CALLS[name][1]])
+def test_keyword_type_has_exactly_the_options_that_its_method_accepts(arpa_model, method_name):
+    method = getattr(arpa_model, method_name)
+    typed_names = set(list_keywords(method))
+    data_names = {"text", "texts", *inspect.signature(method).parameters}
+    for name in set(CALLS[method_name][1].__struct_fields__) - data_names:
+        with pytest.raises(ngramd.InputError) as caught:
+            method(**CALLS[method_name][0] | {name: object()})
+        is_rejected = "is not a parameter" in str(caught.value)
+        assert is_rejected == (name not in typed_names), name
 
 
 def test_log_probability_rejects_1_for_bos_after_a_call_with_true(arpa_model):

@@ -227,12 +227,6 @@ records = combine_options(
     _collect_record_options,
 )
 on_error = derive_options(RecordOptions, exclude=("format", "text_field"))
-line_buffered = click.option(
-    "--line-buffered",
-    is_flag=True,
-    expose_value=False,
-    help="Print each line's result as soon as the line is read. This is the default.",
-)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the HTTP response's fields.")
 header = click.option(
     "--header/--no-header", default=None, help="Print the column names.  [default: on a terminal]"

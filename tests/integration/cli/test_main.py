@@ -82,7 +82,7 @@ def test_output_is_utf8_in_an_ascii_locale(spawn_command, model_path):
 
 def test_score_responds_per_line_and_exits_130_on_sigint(spawn_command, model_path, terminal):
     process = spawn_command(
-        *("score", model_path, "--line-buffered", "--base", 10),
+        *("score", model_path, "--base", 10),
         stdout=terminal.device,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a CI job may ignore it
     )

@@ -37,9 +37,7 @@ MEASURE_COLUMNS = {
     "probability": ("probability", "log_probability"),
     "perplexity": ("perplexity", "perplexity_without_oov", "cross_entropy_bits", "log_probability"),
 }
-text_options = options.combine_options(
-    options.records, options.line_buffered, options.output_format
-)
+text_options = options.combine_options(options.records, options.output_format)
 
 
 @click.command("score")
