@@ -182,7 +182,7 @@ class BaseModel:
         """Return the probability of `text`: NaN if it is undefined, 0 if it underflows."""
         check_model_normalized(self.language_model, "probability")
         if "base" in options:
-            validate_keywords(options, ScoringOptions, "base")
+            validate_keywords(options, ScoringOptions, "details", "base")
         return to_probability(self.log_probability(text, **options))
 
     @document_keywords(ScoringOptions)
@@ -199,7 +199,7 @@ class BaseModel:
         self, texts: str | Iterable[Item], **options: Unpack[keywords.ScoringKeywords]
     ) -> float:
         """Return the pooled perplexity of `texts`: inf for probability zero, NaN if undefined."""
-        validate_keywords(options, ScoringOptions, "base")
+        validate_keywords(options, ScoringOptions, "details", "base")
         pooled = self.pooled_perplexity(texts, **options)
         if pooled.perplexity is None:
             return math.inf if pooled.status == "zero" else math.nan
