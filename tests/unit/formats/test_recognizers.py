@@ -221,6 +221,11 @@ def test_list_without_a_reference_warns(write_files, read_text):
         read_text("u [ the 1 ]\nv [ the 1 ]\n", "kaldi-sausage", references=path)
 
 
+def test_empty_references_are_rejected(write_files, read_text):
+    with pytest.raises(ngramd.DataError, match="references is empty"):
+        read_text("u\n", "kaldi-sausage", references=write_files({"references": ""}) / "references")
+
+
 def test_option_of_another_format_raises_input_error(read_text):
     with pytest.raises(ngramd.InputError, match='beam_size requires format="nemo"'):
         read_text("", "slf", beam_size=2)

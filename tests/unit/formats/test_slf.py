@@ -186,3 +186,14 @@ def test_field_that_cannot_be_used_is_rejected(read_lattices, content, expected_
 def test_unknown_header_field_is_reported(read_lattices):
     with pytest.warns(ngramd.NgramdWarning, match="feat"):
         read_lattices(format_link("W=in", "feat=mfcc"))
+
+
+def test_default_weights_beat_pocketsphinx_on_its_own_lattices(large_model, data):
+    root = data / "lattices"
+    lists = ngramd.read_lists(root / "slf", format="slf", references=root / "references.txt")
+    errors = large_model.count_word_errors(lists, large_model.decode_batch(lists).results)
+    lines = (root / "pocketsphinx.txt").read_text().splitlines()
+    outputs = dict(line.split(maxsplit=1) for line in lines)
+    own_lists = [{"reference": item.reference, "candidates": [outputs[item.id]]} for item in lists]
+    own_errors = large_model.count_word_errors(own_lists, large_model.rank_batch(own_lists).results)
+    assert errors.after < own_errors.before

@@ -51,6 +51,9 @@ def read_list_batches(
         tables["reference"] = Table(Path(options.references))
     if options.documents:
         tables["document"] = Table(Path(options.documents))
+    for field, table in tables.items():
+        if not table:
+            raise DataError(f"{table.path} is empty. Give it an id and a {field} on each line.")
     batches = _read_batches(paths, options, list_type, ChainMap(*tables.values()))
     if tables and options.format == "slf":
         batches = _check_ids_are_unique(batches)

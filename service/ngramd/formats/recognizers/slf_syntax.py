@@ -20,7 +20,7 @@ SHORT_NAMES = {
 _QUOTED = r"""(?P<quote>["'])(?:\\.|(?!(?P=quote)|\s\w+=)[^\\])*(?P=quote)(?!\S)"""
 _FIELD = re.compile(rf"(?P<name>\w+)=(?P<value>{_QUOTED}|(?:\\.|\S)+)|#.*|(?P<invalid>\S+)")
 _QUOTED_VALUE = re.compile(_QUOTED)
-_PLAIN_LINE = re.compile(r"""(?:\w+=[^\s"'\\=]+(?:\s+|$))+""")
+_SPECIAL_CHARACTER = re.compile(r"""["'\\#]""")
 _BODY_LINE = re.compile(r"(?<!\S)[IJ]=")
 _HTK_ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
 # SRILM writes a zero and then the octal digits of a `char`, which may be sign-extended.
@@ -46,7 +46,7 @@ def split_lattices(path: Path) -> Iterator[LatticeText]:
         if line.startswith("#") or line == ".":
             pending_comments.append(line)
             continue
-        is_body = bool(_BODY_LINE.search(line))
+        is_body = line.startswith("J=") or bool(_BODY_LINE.search(line))
         if has_body and not is_body:
             yield LatticeText(lines, _detect_writer(lines, comments))
             lines, comments = [], []
@@ -70,20 +70,29 @@ def _detect_writer(lines: list[tuple[int, str]], header_comments: list[str]) -> 
 
 def parse_fields(line: str) -> dict[str, str]:
     """Return the `name=value` fields of `line`, by their short names. Values keep their quotes."""
-    if _PLAIN_LINE.fullmatch(line):  # nearly every line, and faster to split than to scan
-        parts = line.replace("=", " ").split()
-        names, values = parts[::2], parts[1::2]
-    else:
-        names, values = [], []
-        for match in _FIELD.finditer(line):
-            if invalid := match["invalid"]:
-                raise InputError(f"expected a field such as W=word, got {format_value(invalid)}.")
-            if match["name"]:
-                names.append(match["name"])
-                values.append(match["value"])
-    fields = dict(zip(map(SHORT_NAMES.get, names, names), values, strict=True))
-    if len(fields) < len(names):
-        raise InputError("a field occurs twice. Each node and link must have a line of its own.")
+    if not _SPECIAL_CHARACTER.search(line):  # nearly every line, and faster to split than to scan
+        fields = {}
+        for item in line.split():
+            name, _, value = item.partition("=")
+            name = SHORT_NAMES.get(name, name)
+            if not (name and value) or name in fields:
+                break
+            fields[name] = value
+        else:
+            return fields
+    return _scan_fields(line)
+
+
+def _scan_fields(line: str) -> dict[str, str]:
+    """Return `parse_fields(line)` for any `line`, or raise InputError."""
+    fields = {}
+    for name, value, _, invalid in _FIELD.findall(line):
+        if invalid:
+            raise InputError(f"expected a field such as W=word, got {format_value(invalid)}.")
+        if (name := SHORT_NAMES.get(name, name)) in fields:
+            raise InputError("a field occurs twice. Each node and link must have its own line.")
+        if name:  # else a comment
+            fields[name] = value
     return fields
 
 

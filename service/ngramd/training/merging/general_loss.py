@@ -25,8 +25,10 @@ def sample_general_texts(base: Model) -> list[str]:
     texts: list[str] = []
     token_count = 0
     while token_count < sample_size:
-        options = {"samples": SENTENCES_PER_CALL, "max_tokens": MAX_SENTENCE_TOKENS}
-        batch = [sample.text for sample in base.generate(seed=len(texts), **options).samples]
+        generation = base.generate(
+            samples=SENTENCES_PER_CALL, max_tokens=MAX_SENTENCE_TOKENS, seed=len(texts)
+        )
+        batch = [sample.text for sample in generation.samples]
         token_count += max(base.pooled_perplexity(batch).tokens, len(batch))
         texts += batch
     return texts
