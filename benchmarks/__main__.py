@@ -67,8 +67,7 @@ GROUPS: dict[str, Callable[[Workspace], Iterator[Row]]] = {
     "word-errors": rescoring.measure_word_errors,
     "decoding": decoding.measure_decoding,
     "ctc": ctc.compare_decoders,
-    "spelling": spelling.measure_accuracy,
-    "spelling-speed": spelling.measure_speed,
+    "spelling": spelling.measure_spelling,
     "filter": filtering.measure_word_model,
     "filter-subwords": filtering.measure_subword_model,
     "overhead": production.measure_overhead,
@@ -108,7 +107,14 @@ COUNT = click.IntRange(min=1)
 @click.option("--earlier-release", type=INPUT, help="A checkout of ngramd to compare with.")
 @click.option("--lists", type=INPUT, help="JSON Lines of n-best lists, with references.")
 @click.option("--emissions", type=INPUT, help="A directory with manifest.jsonl and labels.json.")
-@click.option("--misspelt", type=INPUT, help="JSON Lines of {noisy, correct}, aligned by word.")
+@click.option("--spelling", type=INPUT, help="A directory with the web text and the German text.")
+@click.option("--speeches", type=INPUT, help="The corpus of `make run`, build/sotu.txt.")
+@click.option(
+    "--hunspell",
+    type=DIRECTORY,
+    default="/usr/share/hunspell",
+    help="The directory of the dictionaries en_US, en_GB and de_DE.",
+)
 @click.option("--domain", type=INPUT, help="Sentences of another domain, to adapt the model to.")
 @click.option("--prose", type=INPUT, help="Untokenized English text.")
 @click.option("--unspaced", type=INPUT, help="Chinese or Japanese, one sentence per line.")

@@ -14,7 +14,13 @@ import wordfreq
 
 from ngramd.formats.hunspell import HunspellDictionary
 from ngramd.spelling import dictionary_files
-from ngramd.spelling.dictionary import NON_WORD, SUGGESTIBLE_WORD, UNSUGGESTIBLE_WORD, WordTable
+from ngramd.spelling.dictionary import (
+    NON_WORD,
+    OFFENSIVE_WORD,
+    RARE_WORD,
+    SUGGESTIBLE_WORD,
+    WordTable,
+)
 from ngramd.spelling.dictionary_files import DICTIONARY_WORD, PackedDictionary, WordGroup
 from ngramd.spelling.error_model import strip_accents
 
@@ -24,7 +30,7 @@ HUNSPELL_PATH = Path("/usr/share/hunspell/en_US.dic")  # marks the words that mu
 SCOWL_SPELLINGS = ("english", "american", "british", "british_z", "canadian", "australian")
 SCOWL_VARIANTS = ("variant_1", "british_variant_1", "special")
 # SCOWL's sizes: 60 is that of the usual spell checkers, and above 70 are word-game words.
-MAX_COMMON_SIZE, MAX_SIZE = 60, 70
+MIN_RARE_SIZE, MAX_COMMON_SIZE, MAX_SIZE = 50, 60, 70
 
 CREDIT = """\
 The words are from SCOWL 2020.12.07, by Kevin Atkinson and others. english_dictionary.LICENSE has
@@ -58,12 +64,17 @@ def pack_dictionary() -> PackedDictionary:
     }
     forms = HunspellDictionary(HUNSPELL_PATH).list_forms(dictionary_files.MAX_LISTED_FORMS)
     offensive_words = {form for form, value in forms.is_suggestible.items() if not value}
-    statuses = {}
-    for word, size in read_scowl_sizes().items():
-        # A rare word or a possessive that no corpus attests is valid, but is not worth searching.
+    statuses, sizes = {}, read_scowl_sizes()
+    for word, size in sizes.items():
         is_common = size <= MAX_COMMON_SIZE and not word.endswith("'s")
-        is_suggestible = (is_common or word.lower() in centibels) and word not in offensive_words
-        statuses[word] = SUGGESTIBLE_WORD if is_suggestible else UNSUGGESTIBLE_WORD
+        name_size = sizes.get(word.capitalize()) if word.islower() else None
+        is_mostly_name = name_size is not None and size >= max(name_size, MIN_RARE_SIZE)  # japan
+        if word in offensive_words:
+            statuses[word] = OFFENSIVE_WORD
+        elif (is_common or word.lower() in centibels) and not is_mostly_name:
+            statuses[word] = SUGGESTIBLE_WORD
+        else:
+            statuses[word] = RARE_WORD
     table = WordTable.from_forms(statuses, {})
     key_statuses = dict.fromkeys(centibels, NON_WORD)
     key_statuses |= zip(table.keys, table.statuses.tolist(), strict=True)

@@ -42,7 +42,9 @@ class Workspace:
     soak_seconds: int
     lists: Path | None
     emissions: Path | None
-    misspelt: Path | None
+    spelling: Path | None
+    speeches: Path | None
+    hunspell: Path
     domain: Path | None
     prose: Path | None
     unspaced: Path | None

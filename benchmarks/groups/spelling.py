@@ -1,20 +1,27 @@
-"""The spelling corrector: its cross-validated accuracy, and its speed against symspellpy."""
+"""The spelling corrector against symspellpy and Hunspell: accuracy on raw text, and speed."""
 
 import copy
-import json
-import multiprocessing
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib import resources
-from itertools import chain
+from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import ngramd
+from benchmarks.baselines.spell_checkers import (
+    PROSE_WORD,
+    EditFinder,
+    HunspellChecker,
+    SymSpellChecker,
+    WordPolicy,
+    count_all_outcomes,
+    list_word_settings,
+    select_best_setting,
+)
 from benchmarks.interleaved_timing import (
     call_for_each,
     measure_rate,
@@ -24,71 +31,128 @@ from benchmarks.interleaved_timing import (
 )
 from benchmarks.processes import pin_to_cores
 from benchmarks.report import NGRAMD, Row, compare_rates
-from benchmarks.spelling_data import (
-    fit_english_error_model,
-    read_sentence_pairs,
-    split_clean_sentences,
-)
+from benchmarks.servers import measure_latency_ms, serve_ngramd
+from benchmarks.spelling_scores import Edit, Sentence, add_noun_typos, read_web_text
 from benchmarks.workspace import MODEL, Workspace
-from ngramd.io.text_files import read_lines
-from ngramd.spelling.error_model import ErrorModel, load_default_error_model
+from ngramd.io.text_files import expand_paths, read_lines
+from ngramd.spelling.error_model import load_default_error_model
 
-FOLD_COUNT = 5
-CLEAN_TEST_SENTENCE_COUNT = 10_000
+REPOSITORY = Path(__file__).parents[2]
+WEB_TEXT_NAME = "ewt-train-raw.jsonl.xz"
+FITTED_BOOK = "the-call-of-the-wild.txt"  # spelling_data.py fits on it
+MIN_RECALL_PERCENTS = {"books": 55, "speeches": 50}
 TEXT_LENGTH, WORD_LENGTH = 10_000, 1_000  # in characters; each is compared with ten times as many
-BASELINE = "symspellpy `lookup_compound`"
 
 
-def measure_accuracy(workspace: Workspace) -> Iterator[Row]:
-    """Yield the rates of fixed errors and of wrong changes, on text that was not fitted on."""
-    model = ngramd.load(workspace.get_file(MODEL))
-    clean_sentences = split_clean_sentences(workspace.heldout)[1][:CLEAN_TEST_SENTENCE_COUNT]
-    clean = _count_outcomes(model, zip(clean_sentences, clean_sentences, strict=True), None)
-    changed_percent = 100 * clean["broken"] / clean["right"]
-    yield Row("Words changed in clean text", "%", changed_percent, decimals=2).require_below(0.2)
-    yield from _rank_unknown_words(model)
+def measure_spelling(workspace: Workspace) -> Iterator[Row]:
+    """Yield the accuracy and the speed on text that nothing was fitted or chosen on."""
+    web_path = workspace.require_option("spelling") / WEB_TEXT_NAME
+    sentences = read_web_text(web_path, is_test=True)
+    symspell, hunspell = SymSpellChecker(), HunspellChecker(workspace.hunspell)
+    options = "--prose", "--tokenizer", "words", "--case", "lower"  # those of `make run`
+    workspace.train_model("speeches", *options, corpus=workspace.require_option("speeches"))
+    books = ngramd.load(workspace.get_file(MODEL))
+    yield Row("Web text: words", "", sum(len(x.text.split()) for x in sentences))
+    yield Row("Web text: typos", "", count_all_outcomes(lambda _: [], sentences)["typos"])
 
-    context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(len(workspace.cores), context) as pool:
-        counts = sum(pool.map(partial(_evaluate_fold, workspace), range(FOLD_COUNT)), Counter())
-    fixed, broken = counts["fixed"] / counts["wrong"], counts["broken"] / counts["right"]
-    yield Row("Errors fixed", "%", 100 * fixed, decimals=1).require_above(60)
-    yield Row("Right words broken", "%", 100 * broken, decimals=2).require_below(0.6)
+    for name, model in {"books": books, "speeches": workspace.load_model("speeches")}.items():
+        find_edits = partial(_find_edits, model, {})
+        recall, precision, non_words = _measure_web_text(name, find_edits, sentences, hunspell)
+        yield recall.require_above(MIN_RECALL_PERCENTS[name])
+        yield precision.require_above(88)
+        yield non_words.require_above(80)
+        yield from _measure_clean_text(name, model, workspace)
+
+    symspell_settings = list_word_settings(symspell.suggest_word) | {
+        f"lookup_compound, distance at most {x}": partial(symspell.find_sentence_edits, x)
+        for x in (1, 2)
+    }
+    peers = {"symspellpy": symspell_settings, "Hunspell": list_word_settings(hunspell.suggest_word)}
+    fitting_sentences = read_web_text(web_path, is_test=False)[::2]
+    for name, settings in peers.items():
+        best = select_best_setting(settings, fitting_sentences)
+        yield from _measure_web_text(f"{name} ({best})", settings[best], sentences, hunspell)
+
+    yield from _measure_german(workspace)
+    yield from _rank_unknown_words(books)
+    with pin_to_cores(workspace.cores[:1]):
+        yield from _compare_speed(workspace, books, sentences, symspell, hunspell)
+        yield from _measure_time_growth(workspace, books)
+    with serve_ngramd(workspace, 1) as server, server.connect() as connection:
+        latency_ms = measure_latency_ms(
+            connection, "/v1/correct", {"text": "He recieved teh leter."}
+        )
+    yield Row("First correction on a ready server", "ms", latency_ms).require_below(1_000)
 
 
-def _evaluate_fold(workspace: Workspace, fold: int) -> Counter[str]:
-    """Return the outcomes of the contiguous block `fold`, with all else fitted on the others."""
-    model = ngramd.load(workspace.get_file(MODEL))
-    blocks = split_into_shards(
-        read_sentence_pairs(workspace.require_option("misspelt")), FOLD_COUNT
+def _find_edits(model: ngramd.Model, options: dict[str, object], text: str) -> list[Edit]:
+    return [Edit(x.start, x.end, x.replacement) for x in model.correct(text, **options).corrections]
+
+
+def _make_percent_row(name: str, count: int, total: int, decimals: int = 1) -> Row:
+    return Row(name, "%", 100 * count / max(total, 1), decimals=decimals)
+
+
+def _measure_web_text(
+    name: str, find_edits: EditFinder, sentences: Sequence[Sentence], hunspell: HunspellChecker
+) -> list[Row]:
+    """Return the recall, the precision, and the recall of the typos that `hunspell` rejects."""
+
+    def select_non_words(sentence: Sentence) -> Sentence:
+        words = {typo: sentence.text[typo.start : typo.end] for typo in sentence.typos}
+        typos = [x for x, word in words.items() if word.isalpha() and not hunspell.check_word(word)]
+        return sentence._replace(typos=typos)
+
+    edits = {sentence.text: find_edits(sentence.text) for sentence in sentences}
+    counts = count_all_outcomes(edits.__getitem__, sentences)
+    non_words = count_all_outcomes(edits.__getitem__, map(select_non_words, sentences))
+    return [
+        _make_percent_row(f"{name}: typos fixed", counts["fixed"], counts["typos"]),
+        _make_percent_row(f"{name}: precision", counts["fixed"], counts["fixed"] + counts["wrong"]),
+        _make_percent_row(f"{name}: non-words fixed", non_words["fixed"], non_words["typos"]),
+    ]
+
+
+def _measure_clean_text(name: str, model: ngramd.Model, workspace: Workspace) -> Iterator[Row]:
+    """Yield the changes that `model` makes to the manual and to raw books, a file at a time."""
+    manual = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+    books = [x for x in expand_paths([workspace.require_option("prose")]) if x.name != FITTED_BOOK]
+    its_count = changed_its_count = 0
+    for subject, paths, markup in [
+        ("the manual as Markdown", manual, "markdown"),
+        ("the manual as plain text", manual, "text"),
+        ("raw books", books, "text"),
+    ]:
+        texts = [path.read_text("utf-8") for path in paths]
+        results = model.correct(texts, markup=markup).results
+        originals = [x.original.lower() for result in results for x in result.corrections]
+        words = [word.lower() for text in texts for word in PROSE_WORD.findall(text)]
+        rate = 1_000 * len(originals) / len(words)
+        yield Row(
+            f"{name}: changes to {subject}", "per 1,000 words", rate, decimals=2
+        ).require_below(1)
+        its_count += words.count("its")
+        changed_its_count += originals.count("its")
+    yield Row(f'{name}: right "its" changed, of {its_count}', "", changed_its_count).require_below(
+        0
     )
-    training = list(chain(*blocks[:fold], *blocks[fold + 1 :]))
-    error_model = fit_english_error_model(
-        model, training, split_clean_sentences(workspace.heldout)[0]
+
+
+def _measure_german(workspace: Workspace) -> Iterator[Row]:
+    """Yield the share of synthetic typos in nouns that are fixed, and of right words changed."""
+    directory = workspace.require_option("spelling")
+    workspace.train_model(
+        "german", "--tokenizer", "words", corpus=directory / "german-train.txt.xz"
     )
-    test_pairs = split_into_shards(_read_text_pairs(workspace), FOLD_COUNT)[fold]
-    return _count_outcomes(model, test_pairs, error_model)
-
-
-def _read_text_pairs(workspace: Workspace) -> list[tuple[str, str]]:
-    records = map(json.loads, read_lines(workspace.require_option("misspelt")))
-    return [(record["noisy"], record["correct"]) for record in records]
-
-
-def _count_outcomes(
-    model: ngramd.Model, pairs: Iterable[tuple[str, str]], error_model: ErrorModel | None
-) -> Counter[str]:
-    """Return the numbers of "wrong", "fixed", "right" and "broken" words in `pairs`."""
-    counts: Counter[str] = Counter()
-    for noisy, correct in pairs:
-        corrections = model.correct(noisy, error_model=error_model).corrections
-        for typed, intended in zip(re.finditer(r"\S+", noisy), correct.split(), strict=True):
-            edits = [c for c in corrections if c.start < typed.end() and c.end > typed.start()]
-            if typed[0] == intended:
-                counts.update(right=1, broken=bool(edits))
-            else:
-                counts.update(wrong=1, fixed=[edit.replacement for edit in edits] == [intended])
-    return counts
+    options = {"dictionaries": [workspace.hunspell / "de_DE.dic"]}
+    find_edits = partial(_find_edits, workspace.load_model("german"), options)
+    lines = list(read_lines(directory / "german-dev.txt.xz"))
+    noisy = count_all_outcomes(find_edits, add_noun_typos(lines))
+    clean = count_all_outcomes(find_edits, (Sentence("", line, []) for line in lines))
+    name = f"German: typos in nouns fixed, of {noisy['typos']}"
+    yield _make_percent_row(name, noisy["fixed"], noisy["typos"]).require_above(70)
+    name = "German: right words changed"
+    yield _make_percent_row(name, clean["wrong"], clean["words"], 2).require_below(0.3)
 
 
 def _rank_unknown_words(model: ngramd.Model) -> Iterator[Row]:
@@ -99,66 +163,63 @@ def _rank_unknown_words(model: ngramd.Model) -> Iterator[Row]:
     rankings = [result.ranking for result in model.rank_batch(lists).results]
     winners = Counter(first.index for first, second in rankings if first.total > second.total)
     yield Row("Pairs of unknown words", "", len(lists))
-    yield Row("The right spelling ranks first", "%", 100 * winners[1] / len(lists), decimals=1)
-    yield Row("The misspelling ranks first", "%", 100 * winners[0] / len(lists), decimals=1)
+    yield _make_percent_row("The right spelling ranks first", winners[1], len(lists))
+    yield _make_percent_row("The misspelling ranks first", winners[0], len(lists))
 
 
-def measure_speed(workspace: Workspace) -> Iterator[Row]:
-    """Yield the throughput, the latency of a sentence and the growth of time with length."""
-    model = ngramd.load(workspace.get_file(MODEL))
-    sentences = [noisy for noisy, _ in _read_text_pairs(workspace)]
-    shards = split_into_shards(sentences, workspace.rounds)
-    word_counts = [sum(len(sentence.split()) for sentence in shard) for shard in shards]
+def _make_cold_corrector(model: ngramd.Model) -> partial[object]:
+    """Return `model.correct` with its index built, and with empty caches."""
+    error_model = copy.copy(load_default_error_model())  # to which the caches belong
+    model.warm_up_spelling(error_model)
+    return partial(model.correct, error_model=error_model)
 
-    def make_corrector(warm_up_sentences: Sequence[str] = ()) -> partial[object]:
-        """Return `correct` with caches that have only `warm_up_sentences`."""
-        # The caches belong to an error model, so a copy of it starts with empty ones.
-        correct = partial(model.correct, error_model=copy.copy(load_default_error_model()))
-        call_for_each(correct, ["teh", *warm_up_sentences])
-        return correct
 
-    def measure_round(is_warm: bool, index: int) -> float:
-        other_text = chain(workspace.warm_up_sentences, *shards[:index], *shards[index + 1 :])
-        correct = make_corrector(list(other_text) if is_warm else ())
-        return measure_rate(partial(call_for_each, correct), shards, word_counts, index)
-
-    implementations = {
-        "cold": partial(measure_round, False),
-        "warm": partial(measure_round, True),
-        BASELINE: partial(
-            measure_rate, partial(call_for_each, _load_symspell()), shards, word_counts
-        ),
+def _compare_speed(
+    workspace: Workspace,
+    model: ngramd.Model,
+    sentences: Sequence[Sentence],
+    symspell: SymSpellChecker,
+    hunspell: HunspellChecker,
+) -> Iterator[Row]:
+    """Yield the throughput from cold caches, with one of `sentences` per call, and the latency."""
+    policy = WordPolicy(max_distance=2, min_length=2, capitals="first")
+    baselines = {
+        "symspellpy `lookup_compound`": symspell.correct_sentence,
+        "symspellpy `lookup` of each word": partial(policy.find_edits, symspell.suggest_word),
+        "Hunspell `suggest`": partial(policy.find_edits, hunspell.suggest_word),
     }
-    with pin_to_cores(workspace.cores[:1]):
+    all_texts, noisy_texts = [x.text for x in sentences], [x.text for x in sentences if x.typos]
+    for subject, texts in {"raw text": all_texts, "sentences with typos": noisy_texts}.items():
+        shards = split_into_shards(texts, workspace.rounds)
+        sizes = [sum(len(text.split()) for text in shard) for shard in shards]
+        implementations = {
+            name: partial(measure_rate, partial(call_for_each, correct), shards, sizes)
+            for name, correct in baselines.items()
+        }
+        implementations[NGRAMD] = partial(_measure_cold_rate, model, shards, sizes)
         rates = run_interleaved(implementations, workspace.rounds)
-        for state in ("cold", "warm"):
-            compared = {NGRAMD: rates[state], BASELINE: rates[BASELINE]}
-            yield compare_rates(f"Correcting, {state} caches", "words/s", compared).require_speedup(
-                2
-            )
-
-        correct = make_corrector()
-        latencies_ms = [1e3 * measure_seconds(correct, sentence) for sentence in sentences]
-        yield Row("One sentence, mean", "ms", float(np.mean(latencies_ms))).require_below(2)
-        yield Row("One sentence, 99th percentile", "ms", float(np.percentile(latencies_ms, 99)))
-
-        text = ". ".join(workspace.sentences)
-        for kind, source, length in [
-            ("text", text, TEXT_LENGTH),
-            ("word", re.sub("[^a-z]", "", text), WORD_LENGTH),
-        ]:
-            for size in (length, 10 * length):
-                seconds = median(measure_seconds(make_corrector(), source[:size]) for _ in range(3))
-                yield Row(f"A {kind} of {size:,} characters", "ms", 1e3 * seconds)
+        for name in baselines:
+            compared = {NGRAMD: rates[NGRAMD], name: rates[name]}
+            row = compare_rates(f"Correcting {subject}, cold caches", "words/s", compared)
+            yield row.require_speedup(2 if "lookup_compound" in name else None)
+    correct = _make_cold_corrector(model)
+    latencies_ms = [1e3 * measure_seconds(correct, text) for text in all_texts]
+    yield Row("One sentence, mean", "ms", float(np.mean(latencies_ms))).require_below(2)
+    yield Row("One sentence, 99th percentile", "ms", float(np.percentile(latencies_ms, 99)))
 
 
-def _load_symspell() -> partial[object]:
-    """Return `lookup_compound`, with the package's dictionaries and its compiled edit distance."""
-    from symspellpy import SymSpell
-    from symspellpy.editdistance import DistanceAlgorithm, EditDistance
+def _measure_cold_rate(
+    model: ngramd.Model, shards: Sequence[Sequence[str]], sizes: Sequence[int], index: int
+) -> float:
+    return measure_rate(partial(call_for_each, _make_cold_corrector(model)), shards, sizes, index)
 
-    symspell = SymSpell(distance_comparer=EditDistance(DistanceAlgorithm.DAMERAU_OSA_FAST))
-    directory = resources.files("symspellpy")
-    symspell.load_dictionary(directory / "frequency_dictionary_en_82_765.txt", 0, 1)
-    symspell.load_bigram_dictionary(directory / "frequency_bigramdictionary_en_243_342.txt", 0, 2)
-    return partial(symspell.lookup_compound, max_edit_distance=2)
+
+def _measure_time_growth(workspace: Workspace, model: ngramd.Model) -> Iterator[Row]:
+    text = ". ".join(workspace.sentences)
+    sources = {"text": (text, TEXT_LENGTH), "word": (re.sub("[^a-z]", "", text), WORD_LENGTH)}
+    for kind, (source, length) in sources.items():
+        for size in (length, 10 * length):
+            durations = [
+                measure_seconds(_make_cold_corrector(model), source[:size]) for _ in range(3)
+            ]
+            yield Row(f"A {kind} of {size:,} characters", "ms", 1e3 * median(durations))

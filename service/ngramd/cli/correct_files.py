@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -36,6 +37,8 @@ MAX_HYPHENATED_LINES = 1_000  # that wait for the end of their last word
 # `Model.correct` with the command's options, which keyword arguments override.
 CorrectFunction: TypeAlias = Callable[..., CorrectedText]
 EditT = TypeVar("EditT", Correction, Suggestion)
+
+_NEWLINE = re.compile(r"\r\n?|\n")
 
 
 def correct_document(correct: CorrectFunction, path: Path, options: RecordOptions) -> CorrectedText:
@@ -128,16 +131,16 @@ def _split_edit(edit: EditT, line_starts: list[int]) -> Iterator[tuple[int, Edit
     The edit of a hyphenated word spans lines, and keeps their terminators.
     """
     first_index = bisect_right(line_starts, edit.start) - 1
-    for position, original in enumerate(edit.original.splitlines()):
+    for position, original in enumerate(_NEWLINE.split(edit.original)):
         start = 0 if position else edit.start - line_starts[first_index]
         alternatives = [
-            Alternative(alternative.text.splitlines()[position], alternative.posterior)
+            Alternative(_NEWLINE.split(alternative.text)[position], alternative.posterior)
             for alternative in edit.alternatives
         ]
         end = start + len(original)
         part = replace(edit, start=start, end=end, original=original, alternatives=alternatives)
         if isinstance(part, Correction):
-            part.replacement = part.replacement.splitlines()[position]
+            part.replacement = _NEWLINE.split(part.replacement)[position]
         yield first_index + position, part
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hunspell import Hunspell
 
 from ngramd.errors import DataError
-from ngramd.formats.hunspell_affixes import BYTE_ORDER_MARK, AffixFile, Flags
+from ngramd.formats.hunspell_affixes import BYTE_ORDER_MARK, DEFAULT_ENCODING, AffixFile, Flags
 
 MAX_VOCABULARY_FORMS = 5_000_000
 
@@ -68,7 +68,7 @@ class HunspellDictionary:
         self._path, affix_path = path.with_suffix(".dic"), path.with_suffix(".aff")
         self._affixes = AffixFile(_read_lines(affix_path), affix_path)
         self.has_compounds = self._affixes.has_compounds
-        self._check_entry_count()  # the library raises no error about an invalid file
+        self._check_stem_file()  # the library raises no error about an invalid file
         self._library = Hunspell(path.stem, hunspell_data_dir=str(path.parent))
 
     def check_word(self, word: str) -> bool:
@@ -108,8 +108,14 @@ class HunspellDictionary:
             affixes.convert_output(omitted_forms),
         )
 
-    def _check_entry_count(self) -> None:
-        first_line = _read_lines(self._path)[0]
+    def _check_stem_file(self) -> None:
+        first_line, *lines = _read_lines(self._path)
+        text = b" ".join(lines).decode(errors="replace")
+        if self._affixes.encoding == DEFAULT_ENCODING and not (text.isascii() or "\ufffd" in text):
+            raise DataError(
+                f"{self._path} is in UTF-8, but Hunspell would read it as {DEFAULT_ENCODING}. "
+                'Start its .aff file with the line "SET UTF-8".'
+            )
         if not _ENTRY_COUNT.match(first_line):
             raise DataError(
                 f"{self._path}, line 1: expected the number of entries, got "

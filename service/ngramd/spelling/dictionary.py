@@ -13,8 +13,9 @@ from ngramd.spelling.unlisted_words import UnlistedWordChecker, count_letters
 from ngramd.spelling.word_trie import normalize_word
 from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK, Vocabulary
 
-# The status of a key. A NON_WORD is listed for its frequency alone.
-NON_WORD, UNSUGGESTIBLE_WORD, SUGGESTIBLE_WORD = range(3)
+# The status of a key. A NON_WORD is listed for its frequency alone. A RARE_WORD is valid but not
+# worth searching, and an OFFENSIVE_WORD must not be suggested, whatever other dictionaries say.
+NON_WORD, RARE_WORD, OFFENSIVE_WORD, SUGGESTIBLE_WORD = range(4)
 # Beside dictionaries with frequencies, the words of one without them share this probability.
 UNCOUNTED_PROBABILITY, MAX_UNCOUNTED_FREQUENCY = 0.05, 3e-6
 
@@ -142,8 +143,8 @@ class Dictionary:
     def merge(cls, dictionaries: Sequence["Dictionary"]) -> Self:
         """Return the union of `dictionaries`. Each word has its highest frequency among them.
 
-        A word that one of them excludes from suggestions stays excluded. A word that one of them
-        has in lower case requires no capitals; otherwise the first decides its spelling.
+        A word that one of them has in lower case requires no capitals; otherwise the first decides
+        its spelling.
         """
         tables = [dictionary._export_table() for dictionary in dictionaries]
         keys, all_ids = Vocabulary.from_text(
@@ -154,8 +155,9 @@ class Dictionary:
         table_ids = np.split(all_ids, np.cumsum([len(table.keys) for table in tables])[:-1])
         has_frequencies = any(dictionary.has_frequencies for dictionary in dictionaries)
         for dictionary, table, ids in zip(dictionaries, tables, table_ids, strict=True):
-            is_updated = (table.statuses != NON_WORD) & (statuses[ids] != UNSUGGESTIBLE_WORD)
-            statuses[ids[is_updated]] = table.statuses[is_updated]
+            is_offensive = (statuses[ids] == OFFENSIVE_WORD) | (table.statuses == OFFENSIVE_WORD)
+            statuses[ids] = np.maximum(statuses[ids], table.statuses)
+            statuses[ids[is_offensive]] = OFFENSIVE_WORD
             values = table.log_frequencies
             if has_frequencies and not dictionary.has_frequencies:
                 frequency = min(UNCOUNTED_PROBABILITY / max(len(ids), 1), MAX_UNCOUNTED_FREQUENCY)

@@ -14,8 +14,9 @@ from ngramd.errors import DataError
 from ngramd.formats.hunspell import HunspellDictionary, is_hunspell_dictionary
 from ngramd.formats.word_list import WordEntry, read_word_entries
 from ngramd.spelling.dictionary import (
+    OFFENSIVE_WORD,
+    RARE_WORD,
     SUGGESTIBLE_WORD,
-    UNSUGGESTIBLE_WORD,
     Dictionary,
     WordTable,
 )
@@ -87,11 +88,13 @@ def _read_dictionary(path: Path, _file_versions: object) -> Dictionary:
 def _read_hunspell(path: Path) -> Dictionary:
     hunspell = HunspellDictionary(path)
     forms = hunspell.list_forms(MAX_LISTED_FORMS)
-    statuses = {
-        form: SUGGESTIBLE_WORD if is_suggestible else UNSUGGESTIBLE_WORD
-        for form, is_suggestible in forms.is_suggestible.items()
-        if form.isalpha() or DICTIONARY_WORD.fullmatch(form)
-    }
+    statuses = {}
+    for form, is_suggestible in forms.is_suggestible.items():
+        if form.isalpha() or DICTIONARY_WORD.fullmatch(form):
+            statuses[form] = SUGGESTIBLE_WORD if is_suggestible else OFFENSIVE_WORD
+        elif "-" in form.strip("-"):  # the corrector checks each part of `scikit-learn`
+            for part in DICTIONARY_WORD.findall(form):
+                statuses.setdefault(part, RARE_WORD)
     table = WordTable.from_forms(statuses, {})
     return Dictionary(table, [UnlistedWordChecker(hunspell, forms, table.keys)])
 

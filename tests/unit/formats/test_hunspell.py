@@ -68,6 +68,7 @@ def test_forms_beyond_the_bound_are_omitted_by_group(write_dictionary, monkeypat
     ("suffix", "content", "message"),
     [
         (".aff", None, r"Cannot read .*xx\.aff"),
+        (".aff", b"", 'Start its .aff file with the line "SET UTF-8"'),
         (".aff", b"SET KLINGON\n", "unsupported encoding"),
         (".aff", b"SFX S Y 1\nSFX S 0 s .\nSFX S 0 es .\n", "do not match the count"),
         (".dic", b"cat/S\ndog\n", "line 1: expected the number of entries"),
@@ -77,7 +78,7 @@ def test_forms_beyond_the_bound_are_omitted_by_group(write_dictionary, monkeypat
     ],
 )
 def test_invalid_file_raises_error_with_its_cause(write_dictionary, suffix, content, message):
-    path = write_dictionary("SET UTF-8\n" + PLURAL, ["cat/S"])
+    path = write_dictionary("SET UTF-8\n" + PLURAL, ["café/S"])
     path.with_suffix(suffix).unlink()
     if content is not None:
         path.with_suffix(suffix).write_bytes(content)

@@ -114,6 +114,15 @@ def test_user_dictionaries_extend_the_english_one(model, write_file, german_path
     assert select_dictionary(model.language_model, dictionaries) is dictionary
 
 
+def test_rare_word_is_a_candidate_if_any_dictionary_lists_it(model, write_file):
+    write_file("", "terms.aff")
+    dictionaries = resolve_dictionaries(write_file("2\nabacus's\nscikit-learn\n", "terms.dic"))
+    assert not load_english_dictionary().find_entry("abacus's").is_suggestible
+    dictionary = select_dictionary(model.language_model, dictionaries)
+    entries = dictionary.find_entries(["abacus's", "scikit", "learn"])
+    assert [(x.is_word, x.is_suggestible) for x in entries] == [(1, 1), (1, 0), (1, 1)]
+
+
 def test_file_is_read_again_only_after_a_change(german_path):
     first = load_dictionary(german_path)
     assert load_dictionary(german_path) is first
