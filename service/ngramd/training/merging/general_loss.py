@@ -6,8 +6,9 @@ suit the base better than real text does, so the estimate tends to exceed the re
 
 import math
 
+from ngramd.base_model import BaseModel
 from ngramd.mixture import Mixture
-from ngramd.model import BaseModel, Model
+from ngramd.model import Model
 
 MIN_SAMPLE_TOKENS, MAX_SAMPLE_TOKENS = 1_000, 20_000
 SENTENCES_PER_CALL, MAX_SENTENCE_TOKENS = 25, 200
