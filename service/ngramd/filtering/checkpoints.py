@@ -41,7 +41,7 @@ def run_unless_finished(
 
 def _get_signature(path: Path) -> tuple[str, int, str]:
     with path.open("rb") as file:
-        content_digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        content_digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     return str(path.resolve()), path.stat().st_mtime_ns, content_digest
 
 

@@ -6,9 +6,8 @@ from ngramd.errors import DataError
 
 # `ngramd count` starts with the special tokens, and each sentence has both boundaries.
 SIGNATURE = re.compile(rb"(<unk>\t\d+\n)?<s>\t(\d+)\n</s>\t\2\n")
-_ESCAPE = re.compile(
-    rb'\\(?:\\|x[0-9a-f]{2}|u20[0-9a-f]{2}|(?<![^\n]\\)[-=+@"\xc2-\xe3]|(.?))', re.S
-)
+# The last alternative is the prefix of a line, before a formula's start or a Unicode space.
+_ESCAPE = re.compile(rb'\\(\\|x[0-9a-f]{2}|u20[0-9a-f]{2}|(?<![^\n]\\)[-=+@"\xc2-\xe3])')
 _ESCAPED_START = re.compile(rb'\n\\[-=+@"]')
 _UNESCAPED_START = re.compile(rb'\n[-=+@"]')
 
@@ -33,10 +32,10 @@ class EscapeDetector:
         """
         if self._is_literal or b"\\" not in block:
             return False
-        self._is_literal = any(_ESCAPE.findall(block))
-        if not self._is_escaped:
+        self._is_literal = _has_literal_backslash(block)
+        if not (self._is_escaped or self._is_literal):
             lines = b"\n" + block
-            self._is_literal |= bool(_UNESCAPED_START.search(lines))
+            self._is_literal = bool(_UNESCAPED_START.search(lines))
             self._is_escaped = bool(_ESCAPED_START.search(lines))
         if self._is_literal and self._was_unescaped:
             raise DataError(
@@ -46,3 +45,12 @@ class EscapeDetector:
             )
         self._was_unescaped = self._is_escaped and not self._is_literal
         return self._was_unescaped
+
+
+def _has_literal_backslash(block: bytes) -> bool:
+    offset = 0
+    while (offset := block.find(b"\\", offset)) >= 0:  # faster than a pattern's search
+        if not (escape := _ESCAPE.match(block, offset)):
+            return True
+        offset = escape.end()
+    return False

@@ -141,6 +141,8 @@ def _make_chunk(
 
 def _remove_byte_order_marks(text: bytes) -> bytes:
     """Return `text` without the marks that concatenated files have at the start of a line."""
+    if BYTE_ORDER_MARK[:1] not in text:  # a single byte is found much faster
+        return text
     return text.removeprefix(BYTE_ORDER_MARK).replace(b"\n" + BYTE_ORDER_MARK, b"\n")
 
 

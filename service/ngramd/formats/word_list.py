@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -47,11 +46,12 @@ SPECIAL_TOKEN_ALIASES = {token: token for token in SPECIAL_TOKENS} | {
 KALDI_SYMBOL = re.compile(r"<eps>|#\d+")  # in a `words.txt`, but not a word
 WORD_AND_NUMBERS = re.compile(rf"\S+( +{NUMBER.pattern})+")
 DECIMAL_POINT = re.compile(r"\b0\.|\.(?!\d{3}\b)")  # a point that separates no thousands
+WORD_LIST_TITLE = re.compile(r"(?i)(new[ _])?(words?|terms|phrases)\s*")  # not a word to add
 SEPARATORS = re.compile("[ \t\r\n\0]+")
 INVISIBLE_SPACES = "\u00a0\u200b\u202f\u3000"  # that pasted cells have at their edges
 
 
-class WordEntry(NamedTuple):
+class WordEntry(msgspec.Struct, gc=False):
     line_number: int
     text: str  # a word or a phrase
     count: float | None = None
@@ -87,15 +87,16 @@ def read_words(source: Path | Iterable[str]) -> list[str]:
     """Return the words in `source`, a file or its lines, without normalization."""
     name = get_display_name(source) if isinstance(source, Path) else "The vocabulary"
     entries = read_word_entries(source, name)
-    to_utf8("".join(entry.text for entry in entries), "vocabulary")  # rejects lone surrogates
-    for entry in entries:
+    words = [entry.text for entry in entries]
+    to_utf8(text := "".join(words), "vocabulary")  # rejects lone surrogates
+    for entry in entries if SEPARATORS.search(text) else ():
         if SEPARATORS.search(entry.text):
             raise DataError(
                 f"{name}, line {entry.line_number}: expected one word, got {entry.text[:60]!r}. "
                 "Put each word on a line of its own, and a tab between a word and its "
                 "pronunciation."
             )
-    return [entry.text for entry in entries]
+    return words
 
 
 def read_word_entries(
@@ -118,6 +119,8 @@ def read_word_entries(
     entries = _parse_json(lines)
     if entries is None:
         may_have_header = is_file or not has_templates
+        if has_templates and is_file and lines[1:] and WORD_LIST_TITLE.fullmatch(lines[0]):
+            lines[0] = "\n"
         layout = detect_layout(lines[:SAMPLE_LINE_COUNT], name, file_format, None, may_have_header)
         if has_templates:
             entries = _parse_templates(lines, layout, name, file_format)
@@ -175,6 +178,8 @@ def _parse_templates(
     if len(layout.sample) > 1 and (entries := _parse_lexicon(lines, layout, name)):
         return entries
     delimiter, column_count = layout.dialect.delimiter, layout.dialect.column_count
+    if not layout.header and len(layout.text_columns) + len(layout.number_columns) > 2:
+        raise DataError(f"{name}: expected 1 or 2 columns, or a header row that names them.")
     template_column = next(iter(layout.find_columns(TEMPLATE_HEADING)), None)
     if template_column is None and sum(map(bool, layout.header)) > 1:
         if not (layout.number_columns and layout.find_columns(TEXT_HEADING)):
@@ -182,25 +187,30 @@ def _parse_templates(
                 f"{name}, line {layout.preamble[-1].line_number} may be a header or a word to add. "
                 'Name the columns "word" and "template" or "count", in a row above all words.'
             )
-    elif template_column is None and not layout.number_columns:
+    elif template_column is None and (not layout.number_columns or _lists_numerals(layout)):
         dialect = layout.dialect._replace(is_quoted=True, column_count=max(column_count, 2))
         if delimiter == NO_DELIMITER:  # in the first lines
             dialect = dialect._replace(delimiter="," if file_format == "csv" else "\t")
-        layout, template_column = layout._replace(dialect=dialect, text_columns=[0]), 1
-    if not layout.header and len(layout.text_columns) + len(layout.number_columns) > 2:
-        raise DataError(f"{name}: expected 1 or 2 columns, or a header row that names them.")
+        template_column = max(layout.text_columns[-1], 1)
+        layout = layout._replace(dialect=dialect, text_columns=[0], number_columns=[])
     entries = _parse_table(lines, layout, name, template_column)
-    for line_number, text, count, _ in entries:
-        line, problem = lines[line_number - 1], ""
-        if "\n" in text:
+    for entry in entries:
+        line, problem = lines[entry.line_number - 1], ""
+        if "\n" in entry.text:
             problem = " cannot be parsed: its quote is not closed."
-        elif layout.number_columns and count is None and not layout.header:
+        elif layout.number_columns and entry.count is None and not layout.header:
             problem = ": expected a count, as most lines have. Put phrases with numbers in quotes."
         elif not (layout.header or layout.number_columns or file_format) and _is_csv_line(line):
             problem = ": a comma or semicolon is ambiguous. Use a tab, or name the file .csv."
         if problem:
-            raise DataError(f"{name}, line {line_number}{problem}")
+            raise DataError(f"{name}, line {entry.line_number}{problem}")
     return entries
+
+
+def _lists_numerals(layout: Layout) -> bool:
+    """Return whether all words are numbers, so that the numbers beside them are templates."""
+    has_numerals = all(NUMBER.fullmatch(row.strip_cells()[0]) for row in layout.sample)
+    return has_numerals and layout.text_columns == [0] and layout.dialect.delimiter == "\t"
 
 
 def _is_csv_line(line: str) -> bool:
@@ -212,22 +222,27 @@ def _parse_table(
 ) -> list[WordEntry]:
     """Return an entry for each row of `lines`, a table with `layout`."""
     text_column, number_columns = layout.text_columns[0], layout.number_columns
-    rows = list(read_word_rows(lines, layout._replace(text_columns=[text_column]), name))
-    texts = [cells[text_column] for _, cells in rows]
-    numbers = [cells[number_columns[0]] if len(number_columns) == 1 else "" for _, cells in rows]
-    if layout.dialect.delimiter == LAST_SPACE and all(map(WORD_AND_NUMBERS.fullmatch, texts)):
-        texts, numbers = [text.partition(" ")[0] for text in texts], [""] * len(rows)
-    content = "".join(lines).encode(errors="replace") if number_columns else b""
-    if EscapeDetector(name, content).is_escaped(content):
-        texts = list(map(unescape_word, texts))
-    has_decimal_point = bool(DECIMAL_POINT.search(" ".join(numbers)))
-    entries = []
-    for (line_number, cells), text, number in zip(rows, texts, numbers, strict=True):
-        count = parse_number(number, has_decimal_point) if number else math.nan
+    entries, numbers = [], []
+    for line_number, cells in read_word_rows(
+        lines, layout._replace(text_columns=[text_column]), name
+    ):
         template = "" if template_column is None else cells[template_column]
-        entries.append(
-            WordEntry(line_number, text, count if math.isfinite(count) else None, template)
-        )
+        entries.append(WordEntry(line_number, cells[text_column], None, template))
+        if len(number_columns) == 1:
+            numbers.append(cells[number_columns[0]])
+    if not numbers:
+        return entries
+    texts = (entry.text for entry in entries)
+    if layout.dialect.delimiter == LAST_SPACE and all(map(WORD_AND_NUMBERS.fullmatch, texts)):
+        return [WordEntry(entry.line_number, entry.text.partition(" ")[0]) for entry in entries]
+    content = "".join(lines).encode(errors="replace")
+    is_escaped = not layout.header and EscapeDetector(name, content).is_escaped(content)
+    has_decimal_point = bool(DECIMAL_POINT.search(" ".join(numbers)))
+    for entry, number in zip(entries, numbers, strict=True):
+        if math.isfinite(count := parse_number(number, has_decimal_point)):
+            entry.count = count
+        if is_escaped:
+            entry.text = unescape_word(entry.text)
     return entries
 
 
@@ -247,10 +262,11 @@ def _split_single_line(line: str) -> list[str]:
 
 def _remove_ids(entries: list[WordEntry]) -> list[WordEntry]:
     """Return `entries` without their counts if those are consecutive, and so ids or ranks."""
-    if (entries[0].text, entries[0].count) == ("<eps>", 0):
-        return [
-            WordEntry(*entry[:2]) for entry in entries if not KALDI_SYMBOL.fullmatch(entry.text)
-        ]
     first_id = int(entries[0].count == 1)
-    has_ids = all(entry.count == index for index, entry in enumerate(entries, first_id))
-    return [entry._replace(count=None) for entry in entries] if has_ids and entries[2:] else entries
+    if (entries[0].text, entries[0].count) == ("<eps>", 0):
+        entries = [entry for entry in entries if not KALDI_SYMBOL.fullmatch(entry.text)]
+    elif len(entries) < 3 or any(
+        entry.count != index for index, entry in enumerate(entries, first_id)
+    ):
+        return entries
+    return [msgspec.structs.replace(entry, count=None) for entry in entries]

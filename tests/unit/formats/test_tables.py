@@ -175,6 +175,12 @@ def test_count_with_a_thousands_comma_is_not_two_cells(write_file):
         read_counts(write_file("the 2,700\nof 1,600\n"))
 
 
+def test_first_ngram_that_resembles_a_comment_is_not_dropped(write_file):
+    assert read_counts(write_file("# of\t5\nthe 7\nof 3\n")) == {"# of": 5, "the": 7, "of": 3}
+    with pytest.raises(DataError, match="line 1 may be a comment or an n-gram"):
+        read_counts(write_file("# of 5\nthe 7\n"))
+
+
 WORDS = st.sampled_from(["Total", "word", "count", "```", "#", "sep=,", '"a"', "a\ufeff", "12"])
 
 
@@ -228,6 +234,7 @@ def test_words_to_add_exclude_their_counts(write_file, content):
         ("okonkwo\nroute 66\n", ["okonkwo", "route 66"]),
         ('"route 66"\n"windows 11"\n', ["route 66", "windows 11"]),
         ("token\nokonkwo\n", ["token", "okonkwo"]),
+        ("Words\nokonkwo\n", ["okonkwo"]),
         ("u s a\ni b m\n", ["u s a", "i b m"]),
         ("ferry F EH1 R IY0\ngull G AH1 L\n", ["ferry", "gull"]),
         ("a\n" * 100 + "b\tsmith\n", ["a"] * 100 + ["b"]),
@@ -250,6 +257,11 @@ def test_words_to_add_keep_their_phrases(write_file, content, expected):
 def test_ambiguous_words_to_add_are_rejected(write_file, content, message):
     with pytest.raises(DataError, match=message):
         read_terms(write_file(content))
+
+
+@pytest.mark.parametrize(("content", "expected"), [("2031\t2020", "2020"), ("a\t\tsmith", "smith")])
+def test_template_may_be_a_number_or_follow_several_tabs(write_file, content, expected):
+    assert [term.template for term in read_terms(write_file(content))] == [expected]
 
 
 def test_hunspell_dictionary_adds_its_word_forms_and_no_flags(write_file):

@@ -115,7 +115,7 @@ class CsvFile(RecordFile[RecordT]):
         return [{key: cell for key, name, cell in record if name or cell} for record in records]
 
     def _parse_row(self, row: Row) -> RecordT:
-        _, source, cells, problem = row
+        source, cells, problem = row.source, row.cells, row.problem
         if not source.isascii() or "\0" in source:
             decode_utf8(_encode_source(source))
         if problem or len(cells) < self._min_cell_count:

@@ -212,7 +212,13 @@ def _classify_columns(layout: Layout, required_names: Collection[str] | None) ->
 
 
 def _check_first_row(layout: Layout, name: str) -> None:
-    """Raise DataError if the word table `name` may have a header or title as its first data."""
+    """Raise DataError if the word table `name` starts with a row that may or may not be data."""
+    for row in layout.preamble if layout.dialect.delimiter == LAST_SPACE else ():
+        if not layout.header and re.fullmatch(r"#[^:]* \d+\s*", row.source):
+            raise DataError(
+                f"{name}, line {row.line_number} may be a comment or an n-gram with its count. "
+                "Delete a comment, or put a tab before the count."
+            )
     if len(layout.sample) < 2:
         return
     first_row, column_count = layout.sample[0], layout.dialect.column_count

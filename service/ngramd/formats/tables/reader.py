@@ -1,6 +1,5 @@
 """Reading the rows of a table, each either data or marked with the reason why it is not."""
 
-import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -22,6 +21,7 @@ UNITS_ROW = "this row holds units and no record. Delete it."
 TOTAL_ROW = "this row holds totals and no record. Delete it or, if it is a record, move it up."
 CODE_FENCE = "```"
 CODE_FENCE_ROW = "this line is a Markdown code fence. Delete it."
+_SKIPPED_ROWS = {EMPTY_ROW, REPEATED_HEADER, CODE_FENCE_ROW}
 TOTAL_LABEL = re.compile(r"(?=[A-Z])(?i:(grand )?totals?|sum|summe|gesamt):?")
 # With fewer rows or a lower sum, the count of a real word "Total" may equal the sum by chance.
 MIN_SUMMED_ROWS, MIN_SUM = 3, 20
@@ -41,11 +41,13 @@ def read_rows(lines: Iterable[str], layout: Layout, first_line_number: int = 1) 
     header = layout.preamble[-1].source.strip() if len(layout.header) > 1 else None
     is_fenced = any(row.source.startswith(CODE_FENCE) for row in layout.preamble)
     is_first, held_rows = True, list[Row]()  # a possible total row, and the empty rows after it
-    for row in itertools.dropwhile(lambda row: row.line_number <= preamble_end, rows):
-        _, source, cells, problem = row
+    for row in rows:
+        if row.line_number <= preamble_end:
+            continue
+        source, cells, problem = row.source, row.cells, row.problem
         if not "".join(cells).strip(ASCII_WHITESPACE) and (column_count > 1 or '"' not in source):
             problem = EMPTY_ROW
-        elif source.strip("\ufeff \t\r\n") == header:
+        elif header and source.strip("\ufeff \t\r\n") == header:
             problem = REPEATED_HEADER
         elif is_fenced and source.rstrip() == CODE_FENCE:
             problem = CODE_FENCE_ROW
@@ -57,18 +59,17 @@ def read_rows(lines: Iterable[str], layout: Layout, first_line_number: int = 1) 
                 problem = problem or describe_cell_count(row, layout)
             elif is_first and _is_units_row(row, layout):
                 problem = UNITS_ROW
-            elif not problem and _TOTAL_START.match(source):
+            elif column_count > 1 and not problem and _TOTAL_START.match(source):
                 held_rows.append(row)
                 continue
             is_first = False
-        if problem:
-            row = row._replace(problem=problem)
+        row.problem = problem
         if held_rows:
             held_rows.append(row)
         else:
             yield row
     if held_rows and _is_total_row(held_rows[0], layout):
-        held_rows[0] = held_rows[0]._replace(problem=TOTAL_ROW)
+        held_rows[0].problem = TOTAL_ROW
     yield from held_rows
 
 
@@ -85,15 +86,13 @@ def read_word_rows(
     row_count, number_sum = 0, 0.0
     for row in read_rows(lines, layout, first_line_number):
         cells, problem = row.strip_cells(column_count), row.problem
-        if len(row.cells) == 1 and text_columns[0] and not NUMBER.fullmatch(cells[0]):
+        if text_columns[0] and len(row.cells) == 1 and not NUMBER.fullmatch(cells[0]):
             cells[0], cells[text_columns[0]] = "", cells[0]  # a word that was typed on its own
         number = "" if number_column is None else cells[number_column]
         has_text = cells[text_columns[0]] or any(cells[column] for column in text_columns)
-        if COMMENT.match(row.source) and not NUMBER.fullmatch(number):
+        if row.source[0] in "#;" and COMMENT.match(row.source) and not NUMBER.fullmatch(number):
             continue
-        if problem in (EMPTY_ROW, REPEATED_HEADER, CODE_FENCE_ROW):
-            continue
-        if problem == UNITS_ROW and not has_text:
+        if problem in _SKIPPED_ROWS or (problem == UNITS_ROW and not has_text):
             continue
         if problem == TOTAL_ROW:
             is_sum = math.isclose(parse_number(number), number_sum)

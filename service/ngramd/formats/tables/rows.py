@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec import Struct
+
 # Delimiters for `the cat 27`, for `27 the cat` as `uniq -c` writes it, and for a single column.
 LAST_SPACE, FIRST_SPACE, NO_DELIMITER = "last space", "first space", "\x1f"
 SPACE_DELIMITERS = (LAST_SPACE, FIRST_SPACE)
@@ -29,7 +31,7 @@ class Dialect(NamedTuple):
     column_count: int = 0
 
 
-class Row(NamedTuple):
+class Row(Struct, gc=False):
     line_number: int  # of its first line
     source: str  # with its line terminator
     cells: list[str]  # with their surrounding whitespace
@@ -38,7 +40,7 @@ class Row(NamedTuple):
     def strip_cells(self, column_count: int = 0) -> list[str]:
         """Return the cells without surrounding whitespace, padded with "" to `column_count`."""
         cells = [cell.strip(ASCII_WHITESPACE) for cell in self.cells]
-        return cells + [""] * (column_count - len(cells))
+        return cells if len(cells) >= column_count else cells + [""] * (column_count - len(cells))
 
 
 def split_rows(lines: Iterable[str], dialect: Dialect, line_number: int = 1) -> Iterator[Row]:
@@ -119,8 +121,10 @@ def _split_at_space(line: str, dialect: Dialect) -> list[str]:
     line = line.strip(ASCII_WHITESPACE).replace("\t", " ")
     is_last = dialect.delimiter == LAST_SPACE
     text, _, number = line.rpartition(" ") if is_last else line.partition(" ")[::-1]
-    is_header = COUNT_HEADING.fullmatch(number) and TEXT_HEADING.fullmatch(text.strip())
-    if not (text and (is_header or NUMBER.fullmatch(number))):
+    is_split = NUMBER.fullmatch(number) or (
+        COUNT_HEADING.fullmatch(number) and TEXT_HEADING.fullmatch(text.strip())
+    )
+    if not (text and is_split):
         text, number = line, ""
     if dialect.is_quoted and QUOTED_CELL.fullmatch(text := text.strip(" ")):
         text = text[1:-1].replace('""', '"')
