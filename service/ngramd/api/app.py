@@ -12,11 +12,11 @@ from ngramd.api.openapi import build_openapi_yaml
 from ngramd.api.playground.views import pages
 from ngramd.api.registry import ModelRegistry
 from ngramd.api.scheduling import DeferredResponse
+from ngramd.api.spelling import DictionariesOption, ErrorModelOption
 from ngramd.api.views import add_routes
 from ngramd.cache.cached_model import Cache
-from ngramd.model import Model, StrPath
+from ngramd.model import Model
 from ngramd.schema.limits import Limits
-from ngramd.spelling.error_model import resolve_error_model
 
 EXPOSED_HEADERS = ["X-Model-Fingerprint", "X-Cache", "X-Request-ID", "Retry-After"]
 
@@ -30,12 +30,14 @@ def create_app(
     cors_origins: Sequence[str] = (),
     trusted_hosts: Sequence[str] = (),
     no_auth: bool = False,
-    error_model: StrPath | None = None,
+    error_model: ErrorModelOption = None,
+    dictionaries: DictionariesOption = None,
 ) -> Flask:
     """Return a WSGI application that serves `models`, of which the first is the default.
 
     `limits` bounds each request, and `cache` stores results. `api_keys`, `cors_origins`,
-    `trusted_hosts`, `no_auth` and `error_model` are the server settings of the same names.
+    `trusted_hosts` and `no_auth` are the server settings of the same names. `error_model` (a path)
+    and `dictionaries` (paths) apply to all `models`, unless they map model names to such values.
     """
     limits = limits or Limits()
     app = LeanFlask(__name__)
@@ -65,8 +67,9 @@ def create_app(
             max_age=600,
             always_send=False,
         )
-    app.extensions["registry"] = registry = ModelRegistry(models, limits, cache)
-    add_routes(app, registry, limits, resolve_error_model(error_model))
+    registry = ModelRegistry(models, limits, cache, error_model, dictionaries)
+    app.extensions["registry"] = registry
+    add_routes(app, registry, limits)
     app.register_blueprint(pages)
 
     @app.get("/openapi.yaml")

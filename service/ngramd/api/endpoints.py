@@ -16,8 +16,7 @@ from ngramd.scoring.perplexity import (
     compute_probability,
 )
 from ngramd.scoring.prediction import predict_tokens
-from ngramd.spelling.completion import complete_phrase
-from ngramd.spelling.corrector import correct_spelling
+from ngramd.spelling.documents import complete_spelling, correct_spelling
 
 
 class Endpoint(NamedTuple):
@@ -36,7 +35,7 @@ class Endpoint(NamedTuple):
     cached_calls: Literal["scores", "predictions"] | None = None
     # From a request and its size in bytes. With the default, it always runs on a thread.
     estimate_cost: Callable[[Any, int], float] = scheduling.estimate_unbounded_cost
-    takes_error_model: bool = False  # whether `operation` has that keyword parameter
+    is_spelling: bool = False  # whether `operation` takes the fields of SpellingResources
 
 
 POST_OR_GET = ("POST", "GET")
@@ -153,17 +152,17 @@ ENDPOINTS = (
         result_types=(spelling.CorrectedText, spelling.CorrectedTexts),
         summary="Correct the spelling of raw text, and list each edit.",
         methods=POST_OR_GET,
-        takes_error_model=True,
+        is_spelling=True,
     ),
     Endpoint(
         path="/v1/complete",
         operation_id="complete",
-        operation=complete_phrase,
+        operation=complete_spelling,
         request_type=spelling.CompleteRequest,
         result_types=(spelling.Completions,),
         summary="The most probable phrases that continue a context and a typed prefix.",
         methods=POST_OR_GET,
-        takes_error_model=True,
+        is_spelling=True,
     ),
     Endpoint(
         path="/v1/count",

@@ -78,6 +78,7 @@
       - {text: boat, score: -0.5}
     - [drifts]
     - [slowly, '']
+    lm_weight: 1
     top_k: 2
   response:
     ranking:

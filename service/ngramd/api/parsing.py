@@ -1,7 +1,6 @@
 """Converts an HTTP request's body or query string to a request struct, within the limits."""
 
 from codecs import BOM_UTF8
-from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -12,7 +11,8 @@ from werkzeug.wsgi import get_content_length
 
 from ngramd.api.schemas import RequestSchema, parse_query_value
 from ngramd.decoding.ctc.emissions import NPY_MAGIC, parse_npy
-from ngramd.errors import InputError
+from ngramd.decoding.ctc.label_files import parse_label_text
+from ngramd.errors import DataError, InputError
 from ngramd.jit import kernel
 from ngramd.schema.ctc import DecodeCtcRequest
 from ngramd.schema.limits import Limits
@@ -54,9 +54,11 @@ def load_npy_request(body: bytes, fields: dict[str, Any], schema: RequestSchema)
     """Return the CTC request whose `log_probs` is the .npy file `body`, with the other `fields`."""
     if "log_probs" in fields:
         raise InputError("log_probs is the body. Remove it from the query string.", "log_probs")
-    if len(fields.get("labels", ())) == 1:  # JSON, rather than one parameter for each label
-        with suppress(msgspec.DecodeError, RecursionError):
-            fields["labels"] = msgspec.json.decode(fields["labels"][0])
+    if len(fields.get("labels", ())) == 1:  # a file's text, rather than one parameter per label
+        try:
+            fields["labels"] = parse_label_text(fields["labels"][0], "labels")
+        except DataError as error:
+            raise InputError(str(error), "labels") from None
     request: DecodeCtcRequest = schema.load(fields | {"log_probs": []})
     return request.attach_array(parse_npy(body))
 

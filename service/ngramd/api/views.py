@@ -21,7 +21,6 @@ from ngramd.cache.cached_model import cache_status
 from ngramd.schema.limits import Limits
 from ngramd.schema.requests import Request
 from ngramd.schema.results import ModelInfo, TopLevelResult
-from ngramd.spelling.error_model import ErrorModel
 
 MAX_ATTEMPTS = 3  # per request, while the model file's timestamps change but its content does not
 
@@ -54,14 +53,17 @@ def create_view(
         return DeferredResponse(lambda: compute_response(request, environ))
 
     def compute_response(request: Request, environ: WSGIEnvironment) -> Response:
-        served = registry.resolve_model(request.model)
+        served = registry.resolve_model(request.model, endpoint.is_spelling)
         model = served.select_model(endpoint, request)
+        operation = endpoint.operation
+        if endpoint.is_spelling:
+            operation = partial(operation, **served.spelling._asdict())
         verification_count = served.check_file()
         for _ in range(MAX_ATTEMPTS):
             cache_status.set("bypass")
             previous_count = verification_count
             try:
-                result: TopLevelResult = model.execute(endpoint.operation, request)
+                result: TopLevelResult = model.execute(operation, request)
             finally:  # an overwritten file can also cause any exception
                 verification_count = served.check_file()
             # Otherwise the file was touched, or overwritten and restored, during the computation.
@@ -75,23 +77,18 @@ def create_view(
     return handle_request
 
 
-def add_routes(
-    app: Flask, registry: ModelRegistry, limits: Limits, error_model: ErrorModel | None
-) -> None:
+def add_routes(app: Flask, registry: ModelRegistry, limits: Limits) -> None:
     for endpoint in ENDPOINTS:
-        if endpoint.takes_error_model:
-            operation = partial(endpoint.operation, error_model=error_model)
-            endpoint = endpoint._replace(operation=operation)
         view = create_view(endpoint, registry, limits)
         app.add_url_rule(endpoint.path, endpoint.operation_id, view, methods=endpoint.methods)
 
     @app.get("/v1/models")
     def list_models() -> Response:
-        return JSONResponse(Models([served.model.info for served in registry]))
+        return JSONResponse(Models(list(registry.infos.values())))
 
     @app.get("/v1/models/<name>")
     def get_model_info(name: str) -> Response:
-        info = registry.get_model(name).model.info
+        info = registry.get_info(name)
         return JSONResponse(info, headers=[("X-Model-Fingerprint", info.fingerprint)])
 
     @app.get("/healthz")

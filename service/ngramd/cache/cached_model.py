@@ -7,6 +7,7 @@ model's order share an entry.
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 from random import Random
 from typing import Literal, TypeAlias
@@ -97,6 +98,10 @@ class PredictionCachingModel(LanguageModel):
         self.smoothed = inner.smoothed
         self.unk_log_prob_offset = inner.unk_log_prob_offset
         self.token_cost, self.prediction_cost = inner.token_cost, inner.prediction_cost
+
+    @cached_property
+    def unknown_word_cost(self) -> float:
+        return self._inner.unknown_word_cost
 
     def get_start_state(self, bos: bool) -> Int64Array:
         return self._inner.get_start_state(bos)

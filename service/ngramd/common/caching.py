@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable
 from threading import Lock
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
-import numpy as np
 from cachetools import LRUCache
 
 ENTRY_OVERHEAD_BYTES = 512  # of one entry, in the cache's own data structures
@@ -25,8 +24,8 @@ def estimate_bytes(value: object) -> int:
         return size + sum(map(estimate_bytes, value))
     if isinstance(value, dict):
         return size + sum(map(estimate_bytes, value)) + sum(map(estimate_bytes, value.values()))
-    if isinstance(value, np.ndarray) and not value.flags.owndata:
-        return size + value.nbytes
+    if getattr(value, "base", None) is not None:  # an array view; the CLI must not import NumPy
+        return size + getattr(value, "nbytes", 0)
     return size
 
 

@@ -38,7 +38,7 @@ class Metrics:
 
     def __init__(self, routes: Iterable[str], registry: ModelRegistry, row_count: int) -> None:
         self._registry = registry
-        routes, model_names = list(routes), [served.name for served in registry]
+        routes, model_names = list(routes), list(registry.infos)
         columns = itertools.count()
 
         def allocate_columns(names: Iterable[str], labels: Iterable[Any]) -> dict[str, Any]:
@@ -105,8 +105,8 @@ class Metrics:
         info = GaugeMetricFamily(
             "ngramd_model_info", "The files being served.", labels=["model", "fingerprint"]
         )
-        for served in self._registry:
-            info.add_metric([served.name, served.fingerprint], 1)
+        for model in self._registry.infos.values():
+            info.add_metric([model.name, model.fingerprint], 1)
         yield info
 
     def _build_histogram(self, totals: list[float]) -> Metric:

@@ -1,9 +1,12 @@
 """Reloading a served model when its path refers to a different valid file."""
 
+import gc
 import logging
+import math
 import mmap
 import struct
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,10 +14,11 @@ from threading import Thread
 from typing import Literal, NamedTuple, NoReturn, TypeAlias
 
 from ngramd.api.errors import describe_failure
-from ngramd.api.registry import ModelRegistry
+from ngramd.api.registry import ModelRegistry, ServedModel
 from ngramd.errors import NgramdError
 from ngramd.io.container import DEBOUNCE_S, ModelFile
 from ngramd.model import Model
+from ngramd.models.base import LanguageModel
 from ngramd.models.loader import read_model
 
 SwapResult: TypeAlias = Literal["swapped", "refused"]
@@ -37,7 +41,12 @@ class LatestVersion:
 
     def __init__(self, fingerprint: str) -> None:
         self._memory = mmap.mmap(-1, self._LAYOUT.size)
-        self._memory[:] = self._LAYOUT.pack(time.monotonic(), fingerprint.encode())
+        self._memory[:] = self._LAYOUT.pack(-math.inf, fingerprint.encode())
+
+    @property
+    def is_reloaded(self) -> bool:
+        """Whether any worker has served another file than the one that the master loaded."""
+        return math.isfinite(self._LAYOUT.unpack(self._memory)[0])
 
     def update_fingerprint(self, fingerprint: str, opened_at: float) -> None:
         if opened_at > self._LAYOUT.unpack(self._memory)[0]:
@@ -45,6 +54,31 @@ class LatestVersion:
 
     def has_fingerprint(self, fingerprint: str) -> bool:
         return fingerprint.encode() in self._LAYOUT.unpack(self._memory)
+
+
+class RetiredModels:
+    """The models that are no longer served, until their memory and their files are released."""
+
+    def __init__(self) -> None:
+        self._references: list[tuple[weakref.ref[ServedModel], weakref.ref[LanguageModel]]] = []
+
+    def add_model(self, served: ServedModel | None) -> None:
+        if served is not None:
+            self._references.append((weakref.ref(served), weakref.ref(served.model.language_model)))
+
+    def collect_cycles(self) -> None:
+        """Collect each model that no request uses, but that a reference cycle keeps mapped."""
+        for references in self._references.copy():
+            get_served, get_language_model = references
+            if get_served() is not None:
+                continue
+            self._references.remove(references)
+            if get_language_model() is not None:
+                gc.collect()
+            if get_language_model() is not None:  # it was loaded before the fork
+                gc.unfreeze()
+                gc.collect()
+                gc.freeze()
 
 
 def get_file_signature(path: Path) -> FileSignature:
@@ -59,11 +93,19 @@ class ModelReloader:
     """A reloader of changed model files. Each process polls the model paths independently.
 
     `signatures` has each path's signature from before the model was loaded, so that a change
-    during loading is not missed.
+    during loading is not missed. If `prepares_spelling` is true, a new model's corrector is
+    prepared before the model is served.
     """
 
-    def __init__(self, registry: ModelRegistry, signatures: dict[Path, FileSignature]) -> None:
+    def __init__(
+        self,
+        registry: ModelRegistry,
+        signatures: dict[Path, FileSignature],
+        prepares_spelling: bool,
+    ) -> None:
         self._registry, self._signatures = registry, signatures
+        self._prepares_spelling = prepares_spelling
+        self._retired_models = RetiredModels()
         self._verified_files: dict[Path, VerifiedFile] = {}  # not yet served
         self._unverified_paths: set[Path] = set()  # whose current file is not the one being served
         self._latest_versions = {
@@ -94,6 +136,13 @@ class ModelReloader:
             self._signatures[path] = signature
         return errors
 
+    def close_replaced_models(self) -> None:
+        """In the master, close each model that a worker has replaced, which frees its file."""
+        for path, latest in self._latest_versions.items():
+            if latest.is_reloaded:
+                self._retired_models.add_model(self._registry.close_model(path.stem))
+        self._retired_models.collect_cycles()
+
     def start_polling(self, interval_s: float, on_swap: SwapCallback) -> None:
         """Reload changed models now, and then every `interval_s` on a daemon thread.
 
@@ -111,6 +160,7 @@ class ModelReloader:
         while True:
             time.sleep(interval_s)
             self._reload_models(on_swap)
+            self._retired_models.collect_cycles()
 
     def _reload_models(self, on_swap: SwapCallback) -> None:
         """Load each changed file, and call `on_swap` with its model name and the result.
@@ -137,9 +187,10 @@ class ModelReloader:
             reason = str(failure) if is_expected else describe_failure(failure)
             log.error("The new file is rejected: %s", reason, extra={"model": path.stem})
             on_swap(path.stem, "refused")
-        for path, latest in self._latest_versions.items():
-            served = self._registry.get_model(path.stem)
-            is_latest = latest.has_fingerprint(served.fingerprint)
+        paths = {path.stem: path for path in self._signatures}
+        for served in self._registry:
+            path = paths[served.name]
+            is_latest = self._latest_versions[path].has_fingerprint(served.fingerprint)
             served.is_superseded = path in self._unverified_paths and not is_latest
             with suppress(OSError):
                 served.file.is_intact()  # so that a request seldom has to verify the checksum
@@ -147,6 +198,6 @@ class ModelReloader:
     def _swap_model(self, file: ModelFile) -> None:
         if not file.is_intact():
             raise file.make_corruption_error("it was overwritten after it was verified")
-        model = Model(read_model(file))
-        model.warm_up()
-        self._registry.replace_model(model)
+        served = self._registry.wrap_model(Model(read_model(file)))
+        served.warm_up(self._prepares_spelling)
+        self._retired_models.add_model(self._registry.replace_model(served))

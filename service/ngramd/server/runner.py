@@ -27,21 +27,21 @@ def run_server(settings: Settings) -> None:
     check_access(address, settings)
     check_port_available(address)  # before the models load, which can take long
     worker_count = settings.workers or min(count_available_cores(), MAX_DEFAULT_WORKERS)
-    # Correction is not warmed up, so that it costs nothing unless used. Its kernels must be cached.
+    # The kernels of correction must be cached even if `prepare_spelling` is off.
     with compile_in_background([SPELLING_WORKLOAD, *settings.models], wait=True):
         service = Service(settings, worker_count)
     address = check_port_available(address)
     listeners = create_listeners(address, worker_count)
 
     configure_json_logging()
-    names = ", ".join(served.name for served in service.registry)
+    names = ", ".join(service.registry.infos)
     log.info("Serving %s at http://%s (workers: %d)", names, address, worker_count)
     with suppress(ValueError):  # each connection is a file, and the usual soft limit is 1,024
         _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     sys.setswitchinterval(0.001)  # bounds the event loop's wait for a thread that holds the GIL
     gc.freeze()  # or else garbage collection in the workers would copy the pages that they share
-    with share_word_indexes():
+    with share_word_indexes():  # those built after the fork
         Application(service, listeners, worker_count).run()
 
 

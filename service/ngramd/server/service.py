@@ -27,7 +27,7 @@ class Service:
         self.settings = settings
         self._cache = create_cache(settings)
         signatures = {path: get_file_signature(path) for path in map(Path, settings.models)}
-        app = create_app(
+        self.app = app = create_app(
             map(load, settings.models),
             limits=settings,
             cache=self._cache,
@@ -35,13 +35,14 @@ class Service:
             cors_origins=settings.cors_origins,
             trusted_hosts=settings.trusted_hosts,
             no_auth=settings.no_auth,
-            error_model=settings.error_model or None,
+            error_model=settings.assign_error_models(),
+            dictionaries=settings.assign_dictionaries(),
         )
         self.registry: ModelRegistry = app.extensions["registry"]
         for served in self.registry:
-            served.model.warm_up()
+            served.warm_up(settings.prepare_spelling)
         check_structure(b"{}", settings)  # loads its kernel
-        self.reloader = ModelReloader(self.registry, signatures)
+        self.reloader = ModelReloader(self.registry, signatures, settings.prepare_spelling)
         routes = [*(rule.rule for rule in app.url_map.iter_rules()), "/metrics", OTHER]
         # SIGHUP starts new workers before the old ones have exited.
         self._metrics = Metrics(routes, self.registry, 2 * worker_count + SPARE_METRICS_ROWS)

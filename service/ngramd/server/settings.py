@@ -5,7 +5,7 @@ import ipaddress
 import re
 import socket
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeAlias, get_args, get_origin
 
@@ -36,7 +36,9 @@ class Settings(Limits, frozen=True, kw_only=True):
     """The server's settings and their defaults, which config/ngramd.toml documents."""
 
     models: tuple[str, ...] = ()
-    error_model: str = ""
+    error_model: str | tuple[str, ...] = ""
+    dictionaries: tuple[str, ...] = ()
+    prepare_spelling: bool = True
     bind: str = "127.0.0.1:8000"
     workers: Annotated[int, Meta(ge=0, le=1024)] = 0
     threads: Annotated[int, Meta(ge=1, le=1024)] = 2
@@ -78,6 +80,38 @@ class Settings(Limits, frozen=True, kw_only=True):
                 'trusted_hosts is invalid. Write each as a host name, such as "lm.example.com", '
                 "with no scheme, port or wildcard."
             )
+
+    def assign_dictionaries(self) -> dict[str, list[str]]:
+        """Return the paths of each model's dictionaries: those for all models, then its own."""
+        paths = self._group_by_model(self.dictionaries, "dictionaries")
+        return {name: paths[None] + own for name, own in paths.items() if name is not None}
+
+    def assign_error_models(self) -> dict[str, str]:
+        """Return the path of each model's own error model, or else of that for all models."""
+        entries = [self.error_model] if isinstance(self.error_model, str) else self.error_model
+        paths = self._group_by_model(filter(None, entries), "error_model")
+        for name, own in paths.items():
+            if len(own) > 1:
+                raise SettingsError(
+                    f"error_model has {len(own)} files for {name or 'all models'}. Keep one, or "
+                    "write each as MODEL=FILE."
+                )
+        shared = paths.pop(None)
+        return {str(name): (own or shared)[0] for name, own in paths.items() if own or shared}
+
+    def _group_by_model(self, entries: Iterable[str], key: str) -> dict[str | None, list[str]]:
+        """Return the paths in `entries`, each FILE or MODEL=FILE, by model name or under None."""
+        names = [Path(path).stem for path in self.models]
+        paths: dict[str | None, list[str]] = {name: [] for name in (None, *names)}
+        for entry in entries:
+            name = next((name for name in names if entry.startswith(f"{name}=")), None)
+            if name is None and "=" in entry and not Path(entry).exists():
+                raise SettingsError(
+                    f"{key} has {entry!r}, which is neither a file nor MODEL=FILE. The models are: "
+                    f"{', '.join(names)}."
+                )
+            paths[name].append(entry if name is None else entry[len(name) + 1 :])
+        return paths
 
     def __repr__(self) -> str:
         return "Settings(...)"  # api_keys and redis_url are secrets
@@ -147,7 +181,8 @@ def read_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Any]
         if is_setting and text and name not in NON_SETTING_VARIABLES:
             key = name.removeprefix(VARIABLE_PREFIX).lower()
             value: object = text
-            if get_origin(SETTING_TYPES.get(key)) is tuple:
+            is_per_model = key == "error_model" and "=" in text
+            if is_per_model or get_origin(SETTING_TYPES.get(key)) is tuple:
                 value = [part.strip() for part in text.split(",") if part.strip()]
             yield key, convert_setting(key, value, name, strict=False)
 

@@ -68,6 +68,7 @@ class Master(arbiter.Arbiter):  # type: ignore[misc]
     def manage_workers(self) -> None:
         """Verify changed model files, which new workers inherit. This runs each second."""
         self.app.service.reloader.verify_changed_files()
+        self.app.service.reloader.close_replaced_models()
         super().manage_workers()
 
     def stop(self, graceful: bool = True) -> None:

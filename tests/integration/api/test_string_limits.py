@@ -37,7 +37,7 @@ def iter_positions(info, string, field="", base_fields=None):
                 yield name, [item]
         case inspect.StructType():
             for child in info.fields:
-                fields = dict(base_fields or REQUIRED_FIELDS[info.cls.__name__])
+                fields = dict(base_fields or REQUIRED_FIELDS.get(info.cls.__name__, {}))
                 fields.pop(ALTERNATIVE_FIELDS.get(child.name), None)
                 for name, value in iter_positions(child.type, string, child.name):
                     yield name, fields | {child.encode_name: value}

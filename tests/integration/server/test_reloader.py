@@ -47,8 +47,32 @@ def test_twenty_swaps_fail_no_request(serve, redis_server, versions, served_path
             load.wait_for_consecutive(30, fingerprint=model.info.fingerprint)
     assert load.results.keys() == {"correct"}
     assert 'ngramd_model_swaps_total{model="live",result="swapped"} 40' in get_metrics_text(server)
-    for worker in server.workers:  # the first file, which the master holds too, and the last
-        assert sum("live.ngram" in entry.path for entry in worker.memory_maps(grouped=False)) <= 2
+    wait_until(lambda: not list_deleted_files(server), 30)
+
+
+def list_deleted_files(server):
+    """Return the lines of /proc for deleted model files that any process of `server` has mapped."""
+    pids = [server.process.pid, *(worker.pid for worker in server.workers)]
+    lines = "".join(Path(f"/proc/{pid}/maps").read_text() for pid in pids).splitlines()
+    return [line for line in lines if line.endswith("live.ngram (deleted)")]
+
+
+def test_every_process_closes_the_first_model_after_a_swap(
+    serve, versions, served_path, arpa_model
+):
+    server = serve(served_path, arpa_model.path, watch_interval_s=0.01)
+    for model in ("live", {"live": 0.5, "boat": 0.5}):  # these fill the caches that refer to it
+        assert server.post("/v1/correct", text="the fery", model=model).status == 200
+        assert server.post("/v1/generate", temperature=0.5, model=model).status == 200
+        fields = {
+            "labels": ["<pad>", *"|abcdefghijklmnopqrstuvwxyz"],
+            "log_probs": [[9] + [0] * 27],
+        }
+        assert server.post("/v1/decode/ctc", model=model, **fields).status == 200
+    replace_by_rename(read_model_bytes(versions[2]), served_path)
+    wait_until(lambda: not list_deleted_files(server), 30)
+    restart_worker(server)
+    assert get_served_fingerprint(server) == versions[2].info.fingerprint
 
 
 def get_metrics_text(server):

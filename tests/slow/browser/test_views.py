@@ -218,6 +218,8 @@ class TestRank:
 
     def test_scores_and_weight_change_the_ranking(self, open_tab):
         playground = open_tab("Rank", context="the", candidates="boat\n\nriver", scores="−1\n\n1")
+        assert playground.get_texts(".value") == ["82.8%", "17.2%"]  # √0.2545 * e against √0.6 / e
+        playground.fill_fields(lm_weight="1")
         # 0.2545 * e against 0.6 / e.
         assert playground.get_texts("li b") == ["river", "boat"]
         assert playground.get_texts(".value") == ["75.8%", "24.2%"]

@@ -22,11 +22,21 @@ from ngramd.cache import CachePolicy
 @click.option(
     "--no-auth", is_flag=True, help="Without API keys, allow any address, Host and Origin."
 )
-@click.option("--error-model", metavar="PATH", help="A file written by train-errors.")
+@click.option(
+    "--dictionary",
+    "dictionaries",
+    metavar="[MODEL=]FILE",
+    multiple=True,
+    help="A Hunspell .dic, a word list or a frequency list, for one model or for all. Repeatable.",
+)
+@click.option(
+    "--error-model",
+    metavar="[MODEL=]FILE",
+    multiple=True,
+    help="A file written by train-errors, for one model or for all. Repeatable.",
+)
 @click.option("--config", type=click.Path(path_type=Path), help="A TOML file of settings.")
-def serve_models(
-    models: tuple[str, ...], no_auth: bool, config: Path | None, **flags: object
-) -> None:
+def serve_models(no_auth: bool, config: Path | None, **flags: object) -> None:
     """Serve models over HTTP, each under its file's stem.
 
     The first model is the default. Every setting is also a key in the config file and a variable
@@ -35,7 +45,8 @@ def serve_models(
     """
     from ngramd.server.settings import load_settings
 
-    flags |= {"models": models or None, "no_auth": no_auth or None}
+    flags = {name: value for name, value in flags.items() if value != ()}  # not given
+    flags["no_auth"] = no_auth or None
     settings = load_settings(flags, os.environ, config)
 
     from ngramd.server.runner import run_server
