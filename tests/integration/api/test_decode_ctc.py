@@ -49,3 +49,20 @@ def test_npy_body_gives_same_response_as_json_body(client, labels):
 def test_invalid_npy_request_returns_problem(client, body, fields, status, message):
     response = client.post(PATH, data=body, query_string={"labels": LABELS} | fields)
     assert (response.status_code, message in response.text) == (status, True)
+
+
+def test_npy_request_reads_labels_from_text_of_tokens_file(client):
+    text = "".join(f"{label} {column}\n" for column, label in enumerate(LABELS))
+    response = client.post(PATH, data=to_npy(LOG_PROBS), query_string={"labels": text})
+    assert response.json["ranking"][0]["text"] == "the boat"
+    response = client.post(PATH, data=to_npy(LOG_PROBS), query_string={"labels": "a 0\nb 2\nc 3"})
+    assert (response.status_code, "no label for column 1" in response.text) == (422, True)
+
+
+def test_json_request_selects_vocabulary_of_language(client):
+    labels = {"fra": {"<pad>": 0}, "eng": {label: column for column, label in enumerate(LABELS)}}
+    body = {"log_probs": LOG_PROBS.tolist(), "labels": labels}
+    response = client.post(PATH, json=body | {"language": "eng"})
+    assert response.json["ranking"][0]["text"] == "the boat"
+    response = client.post(PATH, json=body)
+    assert (response.status_code, "Set language" in response.text) == (422, True)
