@@ -14,20 +14,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeAlias
 
-import numba
 import numpy as np
 
 import ngramd
-from ngramd.common.arrays import Int32Array, Int64Array, UInt8Array
+from ngramd.common.arrays import Array, Int32Array, Int64Array, UInt8Array
 from ngramd.io.container import is_container
-from ngramd.jit import kernel, specialize_kernel
-from ngramd.jit.intrinsics import ZERO, make_pointer
+from ngramd.jit import kernel, short_kernel, specialize_kernel
+from ngramd.jit.intrinsics import ZERO
+from ngramd.jit.pointers import get_pointer
 from ngramd.models.base import LanguageModel as _LanguageModel
 from ngramd.models.base import TokenScores
 from ngramd.models.ngram.header import NEVER_LOG10
-from ngramd.models.ngram.lookup import LN_10
+from ngramd.models.ngram.lookup import LN_10, check_states
 from ngramd.models.ngram.scoring import score_sequences, score_step
-from ngramd.models.ngram.table import TABLE_FIELD_COUNT, Table
+from ngramd.models.ngram.table import NgramTables
 from ngramd.scoring.scorer import check_model_normalized
 from ngramd.scoring.totals import sum_segments
 from ngramd.vocabulary.hash_table import WordHashTable, find_words
@@ -66,7 +66,6 @@ class State:
     # Class attributes make construction faster than an `__init__` would.
     _fingerprint = ""  # of the model that wrote the state
     _items = array("q")  # the model's state, then the order of the last n-gram
-    _address = 0  # of `_items`
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self._items[:-1] == other._items[:-1]
@@ -81,9 +80,9 @@ class State:
         return self._fingerprint, self._items
 
     def __setstate__(self, state: "tuple[str, array[int]]") -> None:
-        """Copy the fingerprint and the items of `state`, so that no two states share an address."""
-        self._fingerprint, self._items = sys.intern(state[0]), state[1][:]
-        self._address = self._items.buffer_info()[0]
+        """Copy the fingerprint and the items of `state`, which `BaseScore` would overwrite."""
+        self._items = state[1][:]  # first, for a thread that reads this state meanwhile
+        self._fingerprint = sys.intern(state[0])
 
 
 class _WordIdCache(dict[Text, int]):
@@ -124,13 +123,14 @@ class Model:
         self._ids = _WordIdCache(find_id)
         self._find_ids = partial(_find_ids, *hash_table)
         self._score_sentence: Callable[[bytes, bool, bool], float] | None = None
-        if self._model.ngram_tables is None:
-            self._tables, self._tables_address = None, 0
+        self._check_file, self._tables = self._model.check_file, self._model.ngram_tables
+        if self._tables is None:
             return
-        self._tables = self._model.ngram_tables.copy()
-        self._tables[0, Table._fields.index("separator_id")] = -1
-        self._tables_address = self._tables.ctypes.data
-        self._score_step = specialize_kernel(_score_ngram_step, 0, 0, 0, 0, 0)
+        self._memory, self._descriptors = self._tables.memory, self._tables.descriptors.copy()
+        self._descriptors["separator_id"] = -1
+        self._tables = NgramTables(self._memory, self._descriptors)
+        items = self._start_items[False]
+        self._score_step = specialize_kernel(_score_ngram_step, *self._tables, items, 0, items)
         arguments = self._tables, self._start_states, *hash_table
         score_sentence = specialize_kernel(_score_sentence, *arguments, b"", True, True)
         self._score_sentence = partial(score_sentence, *arguments)
@@ -147,6 +147,7 @@ class Model:
         return _unpickle_model, (self.path, self._fingerprint)
 
     def __contains__(self, word: Text) -> bool:
+        self._check_file()
         return self._ids[word] != UNK
 
     def score(self, sentence: Text, bos: bool = True, eos: bool = True) -> float:
@@ -154,6 +155,7 @@ class Model:
 
         `bos` conditions on `<s>`, and `eos` also scores `</s>`.
         """
+        self._check_file()
         utf8 = _to_utf8(sentence)
         if self._score_sentence:
             return self._score_sentence(utf8, bool(bos), bool(eos))
@@ -164,6 +166,7 @@ class Model:
     def perplexity(self, sentence: Text) -> float:
         """Return the perplexity of the words of `sentence` and `</s>`."""
         check_model_normalized(self._model, "perplexity")
+        self._check_file()
         token_count = len(self._find_ids(_to_utf8(sentence), True))
         return float(10.0 ** (-self.score(sentence) / token_count))
 
@@ -174,6 +177,7 @@ class Model:
 
         `bos` and `eos` are as in `score`.
         """
+        self._check_file()
         ids = self._find_ids(_to_utf8(sentence), bool(eos))
         log_probs, orders, _ = self._score_ids(ids, bos)
         columns = log_probs / LN_10, orders, ids == UNK
@@ -189,7 +193,7 @@ class Model:
 
     def BaseScore(self, in_state: State, word: Text, out_state: State) -> float:
         """Return log10 P(`word` | `in_state`), and set `out_state` to the state after `word`."""
-        # A kernel must not read a state of another model, whose slots may be out of bounds.
+        self._check_file()
         if in_state._fingerprint is not self._fingerprint:
             if in_state._fingerprint:
                 raise ValueError(
@@ -198,19 +202,15 @@ class Model:
                 )
             self.NullContextWrite(in_state := State())
         if out_state._fingerprint is not self._fingerprint:
-            items = out_state._items = self._start_items[False][:]
-            out_state._address, out_state._fingerprint = items.buffer_info()[0], self._fingerprint
-        if not self._tables_address:
+            out_state._items = self._start_items[False][:]
+            out_state._fingerprint = self._fingerprint
+        if self._tables is None:
             states, ids = np.array([in_state._items[:-1]]), np.array([self._ids[word]], np.int32)
             scores = _score_any_kind(self._model, states, ids, _ONE_TOKEN_OFFSETS)
-            out_state._items[:] = array("q", [*scores.end_states[0], scores.orders[0]])
+            out_state._items = array("q", [*scores.end_states[0], scores.orders[0]])
             return scores.log_probs.item() / LN_10
         return self._score_step(
-            self._tables_address,
-            self._order,
-            in_state._address,
-            self._ids[word],
-            out_state._address,
+            self._memory, self._descriptors, in_state._items, self._ids[word], out_state._items
         )
 
     def BaseFullScore(self, in_state: State, word: Text, out_state: State) -> FullScoreReturn:
@@ -298,7 +298,7 @@ def _find_ids(
 
 @kernel
 def _score_sentence(
-    tables: Int64Array,
+    tables: NgramTables,
     start_states: Int64Array,
     slots: Int64Array,
     word_bytes: UInt8Array,
@@ -315,16 +315,18 @@ def _score_sentence(
     return total / LN_10
 
 
-@kernel
+@short_kernel
 def _score_ngram_step(
-    tables_address: int, order: int, state_address: int, word: int, next_state_address: int
+    memory: UInt8Array, descriptors: Array, items: "array[int]", word: int, next_items: "array[int]"
 ) -> float:
-    """Return log10 P(`word` | the state at `state_address`) under the tables at `tables_address`.
+    """Return log10 P(`word` | a State's `items`) under `NgramTables(memory, descriptors)`.
 
-    The next state and the n-gram length are written to `next_state_address`. Addresses are unboxed
-    faster than arrays.
+    Writes the next State's items to `next_items`.
     """
-    tables = numba.carray(make_pointer(tables_address, np.int64), (order, TABLE_FIELD_COUNT))
-    log_prob, length = score_step(tables, state_address, word, next_state_address)
-    make_pointer(next_state_address, np.int64)[max(order - 1, 1)] = length
+    tables, width = NgramTables(memory, descriptors), len(items) - 1
+    check_states(tables, get_pointer(items), ZERO + 1, width)
+    if len(next_items) != len(items):
+        raise ValueError("out_state must not be used with two models at once.")
+    log_prob, length = score_step(tables, get_pointer(items), word, get_pointer(next_items))
+    next_items[width] = length
     return log_prob / LN_10

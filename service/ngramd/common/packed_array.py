@@ -6,13 +6,14 @@ import numpy as np
 
 from ngramd.common.arrays import Array, UInt8Array
 from ngramd.jit import inline, kernel
-from ngramd.jit.intrinsics import get_address, int64, load64, store64
+from ngramd.jit.intrinsics import int64
+from ngramd.jit.pointers import Pointer, get_pointer, load64, store64
 
 
 class PackedArray(NamedTuple):
-    """The address and item width of a packed array. Its creator keeps the buffer alive."""
+    """A packed array inside a kernel."""
 
-    address: int
+    buffer: Pointer  # to bytes
     bits: int
 
 
@@ -25,15 +26,15 @@ def compute_packed_size(item_count: int, bits: int) -> int:
 def read_packed_item(packed: PackedArray, index: int) -> int:
     """Return item `index` of `packed`."""
     bit = index * packed.bits
-    return load64(packed.address + (bit >> 3)) >> (bit & 7) & (1 << packed.bits) - 1
+    return load64(packed.buffer + (bit >> 3)) >> (bit & 7) & (1 << packed.bits) - 1
 
 
 @inline
 def write_packed_item(packed: PackedArray, index: int, value: int) -> None:
     """Set item `index` of `packed`, which must be 0, to `value`."""
     bit = index * packed.bits
-    address = packed.address + (bit >> 3)
-    store64(address, load64(address) | int64(value) << (bit & 7))
+    first_byte = packed.buffer + (bit >> 3)
+    store64(first_byte, load64(first_byte) | int64(value) << (bit & 7))
 
 
 def pack_array(values: Array, bits: int) -> UInt8Array:
@@ -46,4 +47,4 @@ def pack_array(values: Array, bits: int) -> UInt8Array:
 @kernel
 def _write_items(packed: UInt8Array, bits: int, values: Array) -> None:
     for index in range(len(values)):
-        write_packed_item(PackedArray(get_address(packed), bits), index, values[index])
+        write_packed_item(PackedArray(get_pointer(packed), bits), index, values[index])

@@ -6,7 +6,8 @@ import numpy as np
 
 from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import copy_bytes, get_address, shift_right, wrapping_multiply
+from ngramd.jit.intrinsics import shift_right, wrapping_multiply
+from ngramd.jit.pointers import copy_items
 from ngramd.vocabulary.hash_table import HASH_MULTIPLIER
 
 Record: TypeAlias = Any  # an element of a structured array, which refers to its memory
@@ -18,7 +19,7 @@ EMPTY_BUCKET = -1
 def grow_array(array: Array, min_length: int) -> Array:
     """Return a longer copy of the contiguous `array`, with at least `min_length` rows."""
     grown = np.empty((max(min_length, 2 * len(array)),) + array.shape[1:], array.dtype)  # noqa: RUF005
-    copy_bytes(get_address(grown), get_address(array), array.size * array.itemsize)
+    copy_items(grown, array, array.size)
     return grown
 
 

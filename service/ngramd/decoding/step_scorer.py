@@ -4,43 +4,52 @@ An n-gram model is scored in compiled code. For other kinds and mixtures, the ke
 Python once per batch. Either way, a search is written once.
 """
 
-import ctypes
+import itertools
 from types import TracebackType
 from typing import NamedTuple
 
-import llvmlite.binding
 import numpy as np
-from numba import types
 
-from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
+from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
 from ngramd.common.cancellation import check_cancellation
 from ngramd.jit import inline, internal_kernel
+from ngramd.jit.callbacks import export_callback
 from ngramd.jit.intrinsics import ZERO, int64
 from ngramd.models.base import LanguageModel
 from ngramd.models.ngram.scoring import score_steps
-from ngramd.models.ngram.table import get_table, prefetch_entry
+from ngramd.models.ngram.table import (
+    DESCRIPTOR_DTYPE,
+    NgramTables,
+    count_tables,
+    get_table,
+    prefetch_entry,
+)
 
 NGRAM_BATCH_SIZE = 256  # sequences; their arrays stay in the first-level cache
 CALLBACK_BATCH_SIZE = 4096  # sequences; this amortizes the call into Python
 MAX_PREFETCHED_STEPS = 16  # in a larger batch, the lookups of one order overlap enough
 POLL_INTERVAL = 1 << 18  # units of work, of about one n-gram lookup each
 START, END = range(2)  # the columns of `StepScorer.spans`
-HANDLE, IS_ABORTED, WORK_SINCE_POLL = range(3)  # the items of `StepScorer.control`
-_NO_TABLES = np.empty((0, 0), np.int64)
-_CALLBACK_SYMBOL = "ngramd_step_scorer_callback"
+CONTROL_DTYPE = np.dtype([(name, np.int64) for name in ("handle", "is_aborted", "work_since_poll")])
+# Like a mapped file, the memory is read-only, so that each search is compiled once.
+_NO_TABLES = NgramTables(np.frombuffer(b"", np.uint8), np.empty(0, DESCRIPTOR_DTYPE))
 
 
 class StepScorer(NamedTuple):
     """A model and the buffers of one batch. The caller fills `states` and `spans`."""
 
-    tables: Int64Array  # empty unless the model is an n-gram model
+    tables: NgramTables  # empty unless the model is an n-gram model
     token_ids: Int32Array
     states: Int64Array  # [batch size, state width]
     spans: Int64Array  # [batch size, 2]: each sequence's range of `token_ids`
     log_probs: Float64Array  # [2, batch size]: each sequence's sum, then scratch space
     scratch_states: Int64Array
     scratch_indices: Int32Array  # [2, batch size]
-    control: Int64Array
+    control: Array  # one record of CONTROL_DTYPE
+
+
+_handles = itertools.count()
+_open_sessions: dict[int, "ScoringSession"] = {}  # by handle
 
 
 class ScoringSession:
@@ -50,6 +59,7 @@ class ScoringSession:
         self._model = model
         # The default covers a KeyboardInterrupt that arrives before the callback's `try`.
         self._error: BaseException = KeyboardInterrupt()
+        self._handle = next(_handles)
         tables = model.ngram_tables
         batch_size = CALLBACK_BATCH_SIZE if tables is None else NGRAM_BATCH_SIZE
         self._scorer = StepScorer(
@@ -60,10 +70,11 @@ class ScoringSession:
             np.empty((2, batch_size)),
             np.empty((batch_size, state_width), np.int64),
             np.empty((2, batch_size), np.int32),
-            np.array([id(self), 0, 0]),
+            np.array([(self._handle, 0, 0)], CONTROL_DTYPE),
         )
 
     def __enter__(self) -> StepScorer:
+        _open_sessions[self._handle] = self
         return self._scorer
 
     def __exit__(
@@ -72,16 +83,17 @@ class ScoringSession:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error is None and self._scorer.control[IS_ABORTED]:
+        del _open_sessions[self._handle]
+        if error is None and self._scorer.control["is_aborted"][0]:
             raise self._error
 
     def handle_callback(self, sequence_count: int) -> None:
-        """Score the first `sequence_count` sequences, and clear IS_ABORTED on success."""
+        """Score the first `sequence_count` sequences, and clear `is_aborted` on success."""
         try:
             check_cancellation()
             if sequence_count:
                 self._score_batch(sequence_count)
-            self._scorer.control[IS_ABORTED] = 0
+            self._scorer.control["is_aborted"] = 0
         except BaseException as error:  # an exception cannot unwind through compiled code
             self._error = error
 
@@ -97,26 +109,30 @@ class ScoringSession:
         scorer.log_probs[0, :sequence_count] = np.bincount(sequences, log_probs, sequence_count)
 
 
-# Kernels call it by symbol name, because its address differs between the processes that share them.
-_callback = ctypes.CFUNCTYPE(None, ctypes.py_object, ctypes.c_int64)(ScoringSession.handle_callback)
-llvmlite.binding.add_symbol(_CALLBACK_SYMBOL, ctypes.cast(_callback, ctypes.c_void_p).value)
-_invoke_callback = types.ExternalFunction(_CALLBACK_SYMBOL, types.void(types.int64, types.int64))
+def _dispatch_callback(handle: int, sequence_count: int) -> None:
+    _open_sessions[handle].handle_callback(sequence_count)
+
+
+_invoke_callback = export_callback("ngramd_step_scorer_callback", _dispatch_callback)
 
 
 @inline
 def _call_python(scorer: StepScorer, sequence_count: int) -> None:
-    if not scorer.control[IS_ABORTED]:
-        scorer.control[IS_ABORTED], scorer.control[WORK_SINCE_POLL] = 1, 0
-        _invoke_callback(scorer.control[HANDLE], sequence_count)
+    control = scorer.control[0]
+    if not control.is_aborted:
+        control.is_aborted = 1  # until the callback succeeds
+        control.work_since_poll = 0
+        _invoke_callback(control.handle, sequence_count)
 
 
 @inline
 def poll_for_abort(scorer: StepScorer, work: int) -> bool:
     """Add `work` to `scorer`'s poll counter; return whether an error or cancellation occurred."""
-    scorer.control[WORK_SINCE_POLL] += work
-    if scorer.control[WORK_SINCE_POLL] > POLL_INTERVAL:
+    control = scorer.control[0]
+    control.work_since_poll += work
+    if control.work_since_poll > POLL_INTERVAL:
         _call_python(scorer, ZERO)
-    return bool(scorer.control[IS_ABORTED])
+    return bool(control.is_aborted)
 
 
 @inline
@@ -127,10 +143,10 @@ def copy_state(target: Int64Array, target_row: int, source: Int64Array, source_r
 
 @inline
 def _prefetch_all_orders(
-    tables: Int64Array, states: Int64Array, rows: Int32Array, ids: Int32Array
+    tables: NgramTables, states: Int64Array, rows: Int32Array, ids: Int32Array
 ) -> None:
     """Prefetch each entry of `tables` that `ids[i]` may match after `states[rows[i]]`."""
-    for length in range(1, len(tables)):
+    for length in range(1, count_tables(tables)):
         table = get_table(tables, length)
         for i in range(len(rows)):
             if states[rows[i], length - 1] >= 0:
@@ -143,7 +159,7 @@ def score_batch(scorer: StepScorer, sequence_count: int) -> None:
 
     Advances those rows, and writes each span's log probability to `scorer.log_probs[0]`.
     """
-    if not len(scorer.tables):
+    if not count_tables(scorer.tables):
         _call_python(scorer, sequence_count)
         return
     states, spans, next_states = scorer.states, scorer.spans, scorer.scratch_states

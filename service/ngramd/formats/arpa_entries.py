@@ -8,7 +8,8 @@ import numpy as np
 from ngramd.common.arrays import Float32Array, Int32Array, Int64Array, UInt8Array
 from ngramd.formats.fields import read_number
 from ngramd.jit import kernel
-from ngramd.jit.intrinsics import get_address, load64, make_pointer, shift_right
+from ngramd.jit.intrinsics import shift_right
+from ngramd.jit.pointers import cast_pointer, get_pointer, load64
 from ngramd.vocabulary.scanner import split_text
 
 NO_ERROR, WRONG_FIELD_COUNT, INVALID_NUMBER, POSITIVE_LOG_PROB = range(4)
@@ -37,9 +38,9 @@ def parse_entries(text: UInt8Array, order: int) -> Entries:
     log_probs, backoffs = np.empty(len(lines), np.float32), np.zeros(len(lines), np.float32)
     # By column, the previous word's bytes, or 0 if it has more than 8, and its span's index.
     previous_words, previous_indices = np.zeros(order, np.int64), np.zeros(order, np.int32)
-    base = get_address(text)
+    base = get_pointer(text)
     # The spans of the new words are compacted in place.
-    bounds = make_pointer(get_address(spans), np.int64)
+    bounds = get_pointer(spans)
     count = span_count = stop = error_code = error_offset = 0
     for line in range(len(lines)):
         first, stop = stop, lines[line, 0]
@@ -84,10 +85,7 @@ def parse_entries(text: UInt8Array, order: int) -> Entries:
 def gather_ids(ids: Int32Array, indices: Int32Array) -> Int32Array:
     """Return `ids[indices]` for the matrix `indices`, which NumPy would first widen to 64 bits."""
     output = np.empty(indices.shape, np.int32)
-    source, target = (
-        make_pointer(get_address(indices), np.uint32),
-        make_pointer(get_address(output), np.int32),
-    )
+    source, target = (cast_pointer(indices, np.uint32), get_pointer(output))
     for index in range(indices.size):
         target[index] = ids[source[index]]
     return output

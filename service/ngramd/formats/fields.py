@@ -6,18 +6,13 @@ import numpy as np
 
 from ngramd.common.arrays import Int32Array, UInt8Array
 from ngramd.jit import inline, internal_kernel
-from ngramd.jit.intrinsics import (
-    copy_bytes,
-    get_address,
-    load8,
-    load64,
-    shift_right,
-    wrapping_multiply,
-)
+from ngramd.jit.intrinsics import int64, shift_right, wrapping_multiply
+from ngramd.jit.pointers import Pointer, copy_items, get_pointer, load8, load64
 from ngramd.vocabulary.hash_table import WordHashTable
 from ngramd.vocabulary.scanner import SPACE, TAB
 
 MINUS, PLUS, POINT, DIGIT_0 = b"-+.0"
+LETTER_E, LETTER_F, LETTER_I, LETTER_N = b"efin"
 FLOAT_POWERS = 10.0 ** np.arange(100)
 INTEGER_POWERS = 10 ** np.arange(19)
 MAX_MAGNITUDE = 1e9  # a lower log10 denotes probability 0
@@ -35,17 +30,17 @@ def _apply_exponent(digits: int, exponent: int) -> float:
 
 
 @inline
-def _read_sign(address: int) -> tuple[int, int]:
-    """Return the optional sign at `address` as 1 or -1, and the address after it."""
-    byte = load8(address)
-    return 1 - 2 * (byte == MINUS), address + ((byte == MINUS) | (byte == PLUS))
+def _read_sign(cursor: Pointer) -> tuple[int, Pointer]:
+    """Return the optional sign at `cursor` as 1 or -1, and the position after it."""
+    byte = load8(cursor)
+    return 1 - 2 * (byte == MINUS), cursor + int64((byte == MINUS) | (byte == PLUS))
 
 
 @inline
-def _load_digits(address: int, count: int) -> int:
-    """Return the `count` (0 to 8) digits at `address`, one value per byte, zero-padded to 8."""
+def _load_digits(cursor: Pointer, count: int) -> int:
+    """Return the `count` (0 to 8) digits at `cursor`, one value per byte, zero-padded to 8."""
     half_shift = 32 - 4 * count  # a single shift by 64 bits would be undefined
-    return (load64(address) ^ DIGIT_0 * EACH_BYTE) << half_shift << half_shift
+    return (load64(cursor) ^ DIGIT_0 * EACH_BYTE) << half_shift << half_shift
 
 
 @inline
@@ -57,14 +52,14 @@ def _combine_digits(digits: int) -> int:
 
 
 @inline
-def read_number(start: int, end: int) -> float:
-    """Return the number between the addresses `start` and `end` of padded text.
+def read_number(start: Pointer, end: Pointer) -> float:
+    """Return the number between `start` and `end` of padded text.
 
     The result is NaN if the text is not a number, or if it exceeds MAX_MAGNITUDE. The usual form,
     one digit and up to 16 decimals, is read without a loop, whose length would be mispredicted.
     """
     is_negative = load8(start) == MINUS
-    first = start + is_negative
+    first = start + int64(is_negative)
     units, decimals = load8(first) - DIGIT_0, end - first - 2
     if (load8(first + 1) == POINT) & (0 <= units <= 9) & (0 < decimals <= 16):
         high_count, low_count = min(decimals, 8), max(decimals - 8, 0)
@@ -80,11 +75,11 @@ def read_number(start: int, end: int) -> float:
 
 
 @internal_kernel
-def _read_any_number(start: int, end: int) -> float:
+def _read_any_number(start: Pointer, end: Pointer) -> float:
     sign, first = _read_sign(start)
-    address, digits, exponent, has_point = first, 0, 0, False
+    cursor, digits, exponent, has_point = first, 0, 0, False
     while True:
-        byte = load8(address)
+        byte = load8(cursor)
         if DIGIT_0 <= byte <= DIGIT_0 + 9:
             if digits < 10**17:
                 digits, exponent = 10 * digits + byte - DIGIT_0, exponent - has_point
@@ -94,24 +89,24 @@ def _read_any_number(start: int, end: int) -> float:
             has_point = True
         else:
             break
-        address += 1
-    if address - first == has_point:
+        cursor += 1
+    if cursor - first == has_point:
         letters = load64(first) | LOWERCASE_BITS
         is_infinite = (end - first == 3 and letters & 0xFFFFFF == INF) or (
             end - first == 8 and letters == INFINITY
         )
         return -math.inf if is_infinite and sign < 0 else math.nan
-    if byte | 0x20 == ord("e"):
-        exponent_sign, address = _read_sign(address + 1)
-        first, explicit_exponent = address, 0
-        while DIGIT_0 <= load8(address) <= DIGIT_0 + 9:
-            explicit_exponent = min(10 * explicit_exponent + load8(address) - DIGIT_0, 1000)
-            address += 1
-        if address == first:
+    if byte | 0x20 == LETTER_E:
+        exponent_sign, cursor = _read_sign(cursor + 1)
+        first, explicit_exponent = cursor, 0
+        while DIGIT_0 <= load8(cursor) <= DIGIT_0 + 9:
+            explicit_exponent = min(10 * explicit_exponent + load8(cursor) - DIGIT_0, 1000)
+            cursor += 1
+        if cursor == first:
             return math.nan
         exponent += exponent_sign * explicit_exponent
     value = sign * _apply_exponent(digits, exponent)
-    if address != end or value > MAX_MAGNITUDE:
+    if cursor != end or value > MAX_MAGNITUDE:
         return math.nan
     return -math.inf if value < -MAX_MAGNITUDE else value if abs(value) >= MIN_MAGNITUDE else 0.0
 
@@ -126,7 +121,7 @@ def write_number(value: float, text: UInt8Array, offset: int) -> int:
         text[offset] = MINUS
         offset += 1
     if math.isinf(value):
-        text[offset], text[offset + 1], text[offset + 2] = ord("i"), ord("n"), ord("f")
+        text[offset], text[offset + 1], text[offset + 2] = LETTER_I, LETTER_N, LETTER_F
         return offset + 3
     magnitude = np.float64(abs(value))
     digits = decimals = 0
@@ -173,7 +168,7 @@ def write_words(
     """Write the `words` of `ids[row]` and a tab to `text` at `offset`; return the end offset."""
     for column in range(ids.shape[1]):
         start, end = words.offsets[ids[row, column]], words.offsets[ids[row, column] + 1]
-        copy_bytes(get_address(text) + offset, get_address(words.spellings) + start, end - start)
+        copy_items(get_pointer(text) + offset, get_pointer(words.spellings) + start, end - start)
         offset += end - start
         text[offset - 1] = SPACE
     text[offset - 1] = TAB

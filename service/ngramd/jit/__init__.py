@@ -11,6 +11,7 @@ import numba
 
 from ngramd.jit.build import IS_CHECKED_BUILD
 from ngramd.jit.cache import KernelCache
+from ngramd.jit.linking import LinkOnlyCompiler
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -18,7 +19,12 @@ _COMMON_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 if IS_CHECKED_BUILD:
     _COMMON_OPTIONS["boundscheck"] = True
 # Without Numba's runtime a function cannot allocate, and counts no references to its arrays.
-_INTERNAL_OPTIONS = {**_COMMON_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+_INTERNAL_OPTIONS = {
+    **_COMMON_OPTIONS,
+    "no_cpython_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": LinkOnlyCompiler,
+}
 
 
 def kernel(function: FunctionT) -> FunctionT:
@@ -34,6 +40,16 @@ def non_allocating_kernel(function: FunctionT) -> FunctionT:
     Its array arguments are converted faster, because they need no reference count.
     """
     dispatcher = numba.njit(nogil=True, _nrt=False, **_COMMON_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(FunctionT, dispatcher)
+
+
+def short_kernel(function: FunctionT) -> FunctionT:
+    """Return `function` as a `non_allocating_kernel` that is too short to gain from threads.
+
+    It holds the GIL, which takes longer to release than such a kernel takes to run.
+    """
+    dispatcher = numba.njit(_nrt=False, **_COMMON_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return cast(FunctionT, dispatcher)
 

@@ -199,6 +199,15 @@ def _cast_pointer(_: Any, memory: Any, dtype: Any) -> Any:
     return PointerType(dtype.dtype)(memory, dtype), _lower_with(lambda position: position.value)
 
 
+def _slice_pointer(_: Any, memory: Any, start: Any, count: Any) -> Any:
+    def emit(position: _Position, start: Any, count: Any) -> Any:
+        first = position.advance(start).access(position.item_type, count)
+        size = position.builder.mul(count, _I64(position.item_size))
+        return _make_pointer_value(position.builder, first, size)
+
+    return PointerType(memory.dtype)(memory, types.int64, types.int64), _lower_with(emit)
+
+
 def _allocate_on_stack(_: Any, count: Any, dtype: Any) -> Any:
     if not isinstance(count, types.IntegerLiteral):
         return None
@@ -293,6 +302,8 @@ def _compare_shorts(_: Any, memory: Any, value: Any) -> Any:
 get_pointer: Callable[[Any], Pointer] = extending.intrinsic(_get_pointer)
 # (memory, NumPy scalar type or dtype) -> the same position, as a pointer to items of that type
 cast_pointer: Callable[[Any, Any], Pointer] = extending.intrinsic(_cast_pointer)
+# (memory, start, count) -> `memory + start`, through which only `count` items may be accessed
+slice_pointer: Callable[[Any, int, int], Pointer] = extending.intrinsic(_slice_pointer)
 # (constant count, NumPy scalar type or dtype) -> uninitialized items, until the function returns
 allocate_on_stack: Callable[[int, Any], Pointer] = extending.intrinsic(prefer_literal=True)(
     _allocate_on_stack

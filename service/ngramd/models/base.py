@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from random import Random
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
+from ngramd.common.locking import cached_property
 from ngramd.io.container import ModelFile
+from ngramd.models.ngram.table import NgramTables
 from ngramd.models.sampling import sample_index, sample_log_probs
 from ngramd.vocabulary.vocabulary import EOS, FIRST_WORD, UNK, Vocabulary
 
@@ -50,8 +51,11 @@ class LanguageModel(ABC):
     token_cost: int = 1
     prediction_cost: int = 1
     # The `tables` argument of the kernels in `models.ngram.scoring`. Other kinds have None.
-    ngram_tables: Int64Array | None = None
+    ngram_tables: NgramTables | None = None
     caches_scores: bool = False  # if true, those kernels would bypass `score_sequences`'s cache
+
+    def check_file(self) -> None:  # noqa: B027
+        """Raise ModelFormatError if the model's file was overwritten. Operations call it first."""
 
     @abstractmethod
     def get_start_state(self, bos: bool) -> Int64Array:
@@ -150,9 +154,11 @@ class ModelDescription(NamedTuple):
 class LoadableModel(LanguageModel):
     """A language model that is mapped from a file."""
 
-    @abstractmethod
     def __init__(self, file: ModelFile, vocabulary: Vocabulary) -> None:
-        """Map the sections of `file`, and validate their sizes against its header."""
+        """Map the sections of `file`, and check all that the model's kernels rely on."""
+        self.vocabulary = vocabulary
+        # Delegating from a method would double the time of the check.
+        self.check_file = file.check_unchanged  # type: ignore[method-assign]
 
     @abstractmethod
     def get_description(self) -> ModelDescription:

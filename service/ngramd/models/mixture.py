@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
+from ngramd.errors import InputError
+from ngramd.models.arguments import INVALID_ID
 from ngramd.models.base import (
     SMALL_VOCABULARY_SIZE,
     LanguageModel,
@@ -48,6 +50,8 @@ class MergedVocabulary:
     """The data of a mixture that is slow to build and does not depend on its weights."""
 
     def __init__(self, models: Sequence[LanguageModel]) -> None:
+        for model in models:
+            model.check_file()
         self.vocabulary, id_maps = _merge_vocabularies([model.vocabulary for model in models])
         self.components: list[Component] = []
         column = 0
@@ -58,10 +62,16 @@ class MergedVocabulary:
             unknown_ids = np.flatnonzero(own_ids == UNK)
             self.components.append(Component(model, columns, own_ids, union_ids, unknown_ids))
 
+    def check_ids(self, ids: Int32Array) -> None:
+        """Raise InputError unless each of `ids` is in the merged vocabulary."""
+        if len(ids) and not (ids.min() >= 0 and ids.max() < len(self.vocabulary)):
+            raise InputError(INVALID_ID, "ids")
+
     def score_components(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> Iterator[TokenScores]:
         """Yield each component's `score_sequences` for the merged `states`, `ids` and `offsets`."""
+        self.check_ids(ids)
         for component in self.components:
             own_states, own_ids = states[:, component.columns].copy(), component.own_ids[ids]
             scores = component.model.score_sequences(own_states, own_ids, offsets)
@@ -91,6 +101,10 @@ class MixtureModel(LanguageModel):
         self.token_cost = sum(model.token_cost for model in models)
         self.prediction_cost = sum(model.prediction_cost for model in models)
 
+    def check_file(self) -> None:
+        for component in self.union.components:
+            component.model.check_file()
+
     def get_start_state(self, bos: bool) -> Int64Array:
         components = self.union.components
         return np.concatenate([component.model.get_start_state(bos) for component in components])
@@ -107,6 +121,7 @@ class MixtureModel(LanguageModel):
     def advance_states(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> Int64Array:
+        self.union.check_ids(ids)
         return np.hstack(
             [
                 model.advance_states(states[:, columns].copy(), own_ids[ids], offsets)

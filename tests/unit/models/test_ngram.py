@@ -113,7 +113,7 @@ def test_advance_states_with_equal_suffixes_returns_equal_states(arpa_model):
 def test_lookup_in_multi_block_table_finds_exactly_the_stored_ngrams(train, tmp_path):
     corpus = generate_zipf_lines(60_000, 50_000, seed=4)
     model = train(corpus, order=3, bits=8)
-    assert model.language_model.tables[2].block_count > 3
+    assert model.language_model.ngram_tables.descriptors["block_count"][2] > 3
     stored_ngrams = reference.read_arpa_entries(model, tmp_path).keys() - {("<unk>",)}
     counted = reference.count_ngrams([line.split() for line in corpus], 3)
     assert stored_ngrams == counted.keys()

@@ -12,15 +12,8 @@ import numpy as np
 
 from ngramd.common.arrays import Array, Int32Array, Int64Array
 from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import (
-    get_address,
-    int64,
-    load64,
-    make_pointer,
-    prefetch,
-    shift_right,
-    wrapping_multiply,
-)
+from ngramd.jit.intrinsics import int64, shift_right, wrapping_multiply
+from ngramd.jit.pointers import Pointer, cast_pointer, get_pointer, load64, prefetch
 
 
 def to_signed(value: int) -> int:
@@ -43,13 +36,13 @@ MIN_BUCKET_SIZE = 64  # of a tile's operands; below it the loops' overhead excee
 
 
 @inline
-def _has_low_solution(key: int, terms: int, inverse: int, max_value: int) -> bool:
+def _has_low_solution(key: int, low_terms: Pointer, inverse: int, max_value: int) -> bool:
     """Return whether `(key ^ term) * inverse` mod 2**32 is at most `max_value` for any term.
 
-    `terms` is the address of the low halves of CANDIDATES_PER_BLOCK terms. The low bits of a
+    `low_terms` are the low halves of CANDIDATES_PER_BLOCK terms. The low bits of a
     product depend only on the low bits of its factors, and this loop is vectorized.
     """
-    low_terms, minimum = make_pointer(terms, np.uint32), np.uint32(0xFFFFFFFF)
+    minimum = np.uint32(0xFFFFFFFF)
     for index in range(CANDIDATES_PER_BLOCK):
         operand = np.uint32((np.uint32(key) ^ low_terms[index]) * np.uint32(inverse))
         minimum = min(minimum, operand)
@@ -65,8 +58,8 @@ def _solve_bigram(
     One id is in `candidates`, and the other is below `vocabulary_size`.
     """
     for start in range(0, len(candidates), CANDIDATES_PER_BLOCK):
-        suffix_terms = get_address(low_terms) + 4 * start
-        word_terms = suffix_terms + 4 * len(candidates)
+        suffix_terms = cast_pointer(low_terms, np.uint32) + start
+        word_terms = suffix_terms + len(candidates)
         if _has_low_solution(key, suffix_terms, WORD_INVERSE, vocabulary_size):
             for index in range(start, start + CANDIDATES_PER_BLOCK):
                 last = int64(candidates[index])
@@ -114,12 +107,12 @@ def find_slots(table: Array, keys: Int64Array) -> Int64Array:
     for index in range(len(keys)):
         slots[index] = np.uint64(keys[index]) % np.uint64(slot_count)
     for index in range(len(keys)):
-        prefetch(get_address(table) + stride * slots[min(index + PREFETCH_DISTANCE, len(keys) - 1)])
+        prefetch(get_pointer(table) + stride * slots[min(index + PREFETCH_DISTANCE, len(keys) - 1)])
         slot = slots[index]
-        stored_key = load64(get_address(table) + stride * slot)
+        stored_key = load64(get_pointer(table) + stride * slot)
         while stored_key != 0 and stored_key != keys[index]:
             slot = slot + 1 if slot + 1 < slot_count else 0
-            stored_key = load64(get_address(table) + stride * slot)
+            stored_key = load64(get_pointer(table) + stride * slot)
         slots[index] = slot if stored_key else NOT_FOUND
     return slots
 
@@ -193,7 +186,7 @@ def join_groups(
         suffixes[0, index], suffixes[1, index] = suffix_terms[index], index
     word_buckets = np.empty(len(word_terms) + 3, np.int64)
     suffix_buckets = np.empty(len(word_terms) + 3, np.int64)
-    filter_words = make_pointer(get_address(bloom_filter), np.int64)
+    filter_words = get_pointer(bloom_filter)
     pair_count = 0
     for group in range(len(word_offsets) - 1):
         word_start, word_stop = word_offsets[group], word_offsets[group + 1]
@@ -208,7 +201,7 @@ def join_groups(
             _sort_into_buckets(
                 suffix_terms, suffix_start, suffix_stop, bits, suffix_buckets, suffixes
             )
-        sorted_suffixes = make_pointer(get_address(suffixes), np.int64)
+        sorted_suffixes = get_pointer(suffixes)
         for tile in range(part, 1 << bits, part_count):
             for bucket in range(1 << bits):
                 start, stop = suffix_buckets[bucket ^ tile], suffix_buckets[(bucket ^ tile) + 1]

@@ -17,7 +17,8 @@ from ngramd.common.parallel import Workers
 from ngramd.formats.kenlm_binary.binary_file import BinaryFile, Structure, align_offset
 from ngramd.formats.ngram_stream import Ngrams
 from ngramd.jit import kernel
-from ngramd.jit.intrinsics import get_address, load64, shift_right
+from ngramd.jit.intrinsics import shift_right
+from ngramd.jit.pointers import get_pointer, load64
 
 RECORDS_PER_TASK = 1 << 16
 UNIGRAM = np.dtype([("log_prob", "<f4"), ("backoff", "<f4"), ("pointer", "<i8")])
@@ -279,7 +280,7 @@ def _unpack_bits(records: bytes, first_bit: int, stride: int, width: int, count:
     values, mask = np.empty(count, np.uint32), (1 << width) - 1
     for index in range(count):
         bit = first_bit + index * stride
-        values[index] = shift_right(load64(get_address(records) + (bit >> 3)), bit & 7) & mask
+        values[index] = shift_right(load64(get_pointer(records) + (bit >> 3)), bit & 7) & mask
     return values
 
 

@@ -16,7 +16,8 @@ from ngramd.formats.kenlm_binary.key_search import to_signed
 from ngramd.formats.word_list import read_words
 from ngramd.io.text_files import expand_paths, read_blocks
 from ngramd.jit import kernel
-from ngramd.jit.intrinsics import get_address, load64, shift_right, wrapping_multiply
+from ngramd.jit.intrinsics import shift_right, wrapping_multiply
+from ngramd.jit.pointers import get_pointer, load64
 from ngramd.tokenization.unicode import to_utf8
 from ngramd.vocabulary.scanner import pad_buffer, split_text
 
@@ -154,14 +155,14 @@ def _hash_words(text: UInt8Array, spans: Int64Array) -> Int64Array:
     """Return MurmurHash64A, with seed 0, of each of `spans` of the padded `text`."""
     hashes = np.empty(len(spans), np.int64)
     for index in range(len(spans)):
-        address, length = get_address(text) + spans[index, 0], spans[index, 1] - spans[index, 0]
+        word, length = get_pointer(text) + spans[index, 0], spans[index, 1] - spans[index, 0]
         state, tail_length = wrapping_multiply(length, MURMUR_MULTIPLIER), length & 7
         for offset in range(0, length - tail_length, 8):
-            block = wrapping_multiply(load64(address + offset), MURMUR_MULTIPLIER)
+            block = wrapping_multiply(load64(word + offset), MURMUR_MULTIPLIER)
             block = wrapping_multiply(block ^ shift_right(block, MURMUR_SHIFT), MURMUR_MULTIPLIER)
             state = wrapping_multiply(state ^ block, MURMUR_MULTIPLIER)
         if tail_length:
-            tail = load64(address + length - tail_length) & ((1 << 8 * tail_length) - 1)
+            tail = load64(word + length - tail_length) & ((1 << 8 * tail_length) - 1)
             state = wrapping_multiply(state ^ tail, MURMUR_MULTIPLIER)
         state = wrapping_multiply(state ^ shift_right(state, MURMUR_SHIFT), MURMUR_MULTIPLIER)
         hashes[index] = state ^ shift_right(state, MURMUR_SHIFT)

@@ -6,7 +6,9 @@ import msgspec
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
+from ngramd.errors import InputError
 from ngramd.io.container import ModelFile
+from ngramd.models.arguments import INVALID_STATE
 from ngramd.models.base import LoadableModel, ModelDescription, TokenScores, TopTokens, select_top_k
 from ngramd.models.neural.matrix import CODE_DTYPES
 from ngramd.models.neural.network import PADDING_ID, Header, Network, Weights, build_windows
@@ -25,7 +27,7 @@ class NeuralModel(LoadableModel):
     normalized = True
 
     def __init__(self, file: ModelFile, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+        super().__init__(file, vocabulary)
         self.header = header = msgspec.convert(file.metadata["model"], Header)
         if header.bits not in CODE_DTYPES:
             raise file.make_corruption_error(
@@ -34,6 +36,11 @@ class NeuralModel(LoadableModel):
         if header.shape.order < 2:
             raise file.make_corruption_error(
                 f"header field order must be at least 2, got {header.shape.order}"
+            )
+        if min(header.shape.embedding_size, header.shape.hidden_size) < 1:
+            raise file.make_corruption_error(
+                "header fields embedding_size and hidden_size must be at least 1, got "
+                f"{header.shape.embedding_size} and {header.shape.hidden_size}"
             )
         self.weights = Weights.from_file(file, header.shape, len(vocabulary), header.bits)
         self._network = Network(self.weights)
@@ -61,7 +68,7 @@ class NeuralModel(LoadableModel):
     def score_sequences(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> TokenScores:
-        windows, end_states = build_windows(states, ids, offsets)
+        windows, end_states = self._build_windows(states, ids, offsets)
         is_predicted, log_probs = ids != BOS, np.zeros(len(ids))
         log_probs[is_predicted] = self._network.score_windows(
             windows[is_predicted], ids[is_predicted]
@@ -72,9 +79,10 @@ class NeuralModel(LoadableModel):
     def advance_states(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> Int64Array:
-        return build_windows(states, ids, offsets)[1]
+        return self._build_windows(states, ids, offsets)[1]
 
     def compute_distribution(self, state: Int64Array) -> Float64Array:
+        self._check_states(state[None])
         return self._network.compute_distribution(state)
 
     def predict_top_k(self, state: Int64Array, k: int, prefix: str = "") -> TopTokens:
@@ -83,3 +91,14 @@ class NeuralModel(LoadableModel):
         top_ids = select_top_k(ids, log_probs[ids], k)
         orders = np.full(len(top_ids), np.count_nonzero(state != PADDING_ID) + 1, np.int32)
         return TopTokens(top_ids, log_probs[top_ids], orders, float(log_probs[EOS]))
+
+    def _check_states(self, states: Int64Array) -> None:
+        is_in_range = (states >= PADDING_ID) & (states < len(self.vocabulary))
+        if states.shape[1] != self.header.shape.order - 1 or not is_in_range.all():
+            raise InputError(INVALID_STATE, "states")
+
+    def _build_windows(
+        self, states: Int64Array, ids: Int32Array, offsets: Int64Array
+    ) -> tuple[Int32Array, Int64Array]:
+        self._check_states(states)
+        return build_windows(states, ids, offsets, len(self.vocabulary))

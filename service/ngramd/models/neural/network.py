@@ -18,6 +18,7 @@ from msgspec import Struct, field
 from ngramd.common.arrays import Array, Float32Array, Float64Array, Int32Array, Int64Array
 from ngramd.io.container import ModelFile
 from ngramd.jit import kernel
+from ngramd.models.arguments import check_sequences, check_state_count
 from ngramd.models.base import QuantizationErrors
 from ngramd.models.neural.matrix import Matrix
 from ngramd.vocabulary.vocabulary import BOS
@@ -133,13 +134,15 @@ class Network:
 
 @kernel
 def build_windows(
-    states: Int64Array, ids: Int32Array, offsets: Int64Array
+    states: Int64Array, ids: Int32Array, offsets: Int64Array, vocabulary_size: int
 ) -> tuple[Int32Array, Int64Array]:
     """Return the window before each of `ids`, and the window after each sequence.
 
     Sequence i is `ids[offsets[i]:offsets[i + 1]]`. It starts from `states[i]`, or from the only row
     of `states`.
     """
+    check_sequences(ids, offsets, vocabulary_size)
+    check_state_count(states, offsets)
     width = states.shape[1]
     windows = np.empty((len(ids), width), np.int32)
     end_states = np.empty((len(offsets) - 1, width), np.int64)

@@ -23,7 +23,7 @@ from ngramd.models.ngram.successors import (
     Successors,
     get_successor,
 )
-from ngramd.models.ngram.table import get_table
+from ngramd.models.ngram.table import NgramTables, count_tables, get_table
 from ngramd.models.sampling import is_preceding, sample_nucleus
 from ngramd.vocabulary.vocabulary import BOS, EOS, FIRST_WORD
 
@@ -37,10 +37,10 @@ class DenseDistributions:
     """A calculator of the log probability of every token id after a state, under any rule."""
 
     def __init__(
-        self, tables: Int64Array, successors: Successors, empty_state: Int64Array, is_flat: bool
+        self, tables: NgramTables, successors: Successors, empty_state: Int64Array, is_flat: bool
     ) -> None:
         self._tables, self._successors = tables, successors
-        self._is_flat = is_flat and len(tables) > 1
+        self._is_flat = is_flat and len(tables.descriptors) > 1
         all_ids = np.arange(len(successors.offsets) - 1, dtype=np.int32)
         self._unigram_log_probs = score_alternatives(tables, empty_state, all_ids)
 
@@ -110,7 +110,7 @@ class BackoffDistributions:
 
     def __init__(
         self,
-        tables: Int64Array,
+        tables: NgramTables,
         successors: Successors,
         sorted_ids: Int32Array,
         unigram_log10_probs: Float64Array,
@@ -222,10 +222,10 @@ def _compute_unigram_weights(
 
 
 @kernel
-def _sum_backoffs(tables: Int64Array, state: Int64Array) -> Float64Array:
+def _sum_backoffs(tables: NgramTables, state: Int64Array) -> Float64Array:
     """Return, for each length from 0, the summed log10 backoffs of `state`'s longer contexts."""
-    sums = np.zeros(len(tables), np.float64)
-    for length in range(len(tables) - 1, 0, -1):
+    sums = np.zeros(count_tables(tables), np.float64)
+    for length in range(count_tables(tables) - 1, 0, -1):
         backoff = read_backoff(get_table(tables, length - 1), length, state[length - 1])
         sums[length - 1] = sums[length] + backoff
     return sums

@@ -15,25 +15,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramd.common.arrays import Int64Array
+from ngramd.errors import InputError
 from ngramd.jit import inline, internal_kernel
-from ngramd.jit.intrinsics import (
-    ZERO,
-    Pointer,
-    allocate_on_stack,
-    bits_to_float,
-    int64,
-    make_pointer,
-    shift_right,
-)
+from ngramd.jit.intrinsics import ZERO, bits_to_float, int64, shift_right
+from ngramd.jit.pointers import Pointer, allocate_on_stack, cast_pointer
+from ngramd.models.arguments import INVALID_STATE
+from ngramd.models.ngram.geometry import MAX_BUCKET_SIZE, POSITION_BITS
 from ngramd.models.ngram.table import (
     ABSENT,
     ARRAY_SIZE,
     BACKOFF,
     LEAF_CODE,
     STUPID,
+    NgramTables,
     Table,
     collect_indices,
+    count_tables,
     decode_backoff,
     find_entries,
     get_table,
@@ -52,8 +49,10 @@ class Segments(NamedTuple):
 
     size: int
     offsets: Pointer  # [size + 1], into the chunk
-    start_states: Pointer  # the address of each segment's state
-    end_states: Pointer  # the address that receives its final state; it may be the start state's
+    start_states: Pointer
+    start_indices: Pointer  # [size]: the first item of each segment's state in `start_states`
+    end_states: Pointer  # a segment's end state may replace its start state
+    end_indices: Pointer
 
 
 class Tokens(NamedTuple):
@@ -73,8 +72,8 @@ class Tokens(NamedTuple):
 @inline
 def read_unigram(unigrams: Table, word: int) -> tuple[float, int]:
     """Return the log10 probability and the backoff code of `word` in `unigrams`."""
-    address = unigrams.address + 8 * word
-    return make_pointer(address, np.float32)[0], int64(make_pointer(address, np.uint32)[1])
+    entry = cast_pointer(unigrams.buckets, np.int64)[word]
+    return bits_to_float(entry), shift_right(entry, 32)
 
 
 @inline
@@ -94,6 +93,23 @@ def read_backoff(table: Table, order: int, slot: int) -> float:
     return decode_backoff(table, read_backoff_code(table, slot))
 
 
+@internal_kernel
+def check_states(tables: NgramTables, states: Pointer, count: int, width: int) -> None:
+    """Raise InputError unless `count` `states` of `width` items each are valid in `tables`."""
+    is_valid = width == max(count_tables(tables) - 1, 1)
+    for column in range(width if is_valid else 0):
+        table = tables.descriptors[column]
+        slot_count = table.block_count * table.buckets_per_block << POSITION_BITS
+        if column == 0:
+            slot_count = table.vocabulary_size
+        for row in range(count):
+            slot = states[row * width + column]
+            is_in_bucket = (slot < 0) | (slot & MAX_BUCKET_SIZE - 1 < table.bucket_size)
+            is_valid &= (slot >= NO_HISTORY) & (slot < slot_count) & is_in_bucket
+    if not is_valid:
+        raise InputError(INVALID_STATE, "states")
+
+
 @inline
 def _match_unigrams(unigrams: Table, ids: Pointer, count: int, tokens: Tokens) -> None:
     """Initialize the first `count` `tokens` with the entries of `ids` in `unigrams`."""
@@ -103,7 +119,7 @@ def _match_unigrams(unigrams: Table, ids: Pointer, count: int, tokens: Tokens) -
         tokens.words[i] = np.int32(eos_id) if ids[i] == EOS else ids[i]
         tokens.matched_orders[i] = tokens.orders[i] = ids[i] != unigrams.separator_id
     for i in range(count):
-        entries[i] = make_pointer(unigrams.address, np.int64)[tokens.words[i]]
+        entries[i] = cast_pointer(unigrams.buckets, np.int64)[tokens.words[i]]
     for i in range(count):
         log10_prob, code = bits_to_float(entries[i]), shift_right(entries[i], 32)
         tokens.log10_probs[i] = NO_UNK_LOG10 if math.isnan(log10_prob) else log10_prob
@@ -119,8 +135,8 @@ def _exchange_states(context_table: Table, length: int, segments: Segments, toke
     """
     for segment in range(segments.size):
         start, stop = segments.offsets[segment], segments.offsets[segment + 1]
-        context = make_pointer(segments.start_states[segment], np.int64)[length - 1]
-        make_pointer(segments.end_states[segment], np.int64)[length - 1] = tokens.contexts[stop]
+        context = segments.start_states[segments.start_indices[segment] + length - 1]
+        segments.end_states[segments.end_indices[segment] + length - 1] = tokens.contexts[stop]
         tokens.contexts[start] = context
         tokens.backoffs[start] = read_backoff(context_table, length, context)
 
@@ -134,11 +150,10 @@ def _apply_backoff(table: Table, count: int, tokens: Tokens) -> None:
         for i in range(count + 1):
             tokens.contexts[i], tokens.backoffs[i] = ABSENT, 0
         return
-    unseen_context_value = bits_to_float(table.unseen_context_bits)
     for i in range(count - 1, -1, -1):
         context = tokens.contexts[i]
         if context != NO_HISTORY:
-            value = tokens.backoffs[i] if context >= 0 else unseen_context_value
+            value = tokens.backoffs[i] if context >= 0 else table.unseen_context_value
             tokens.log10_probs[i] = value + (tokens.log10_probs[i] if table.rule == STUPID else 0.0)
         has_history = context != NO_HISTORY and tokens.words[i] != BOS
         tokens.contexts[i + 1] = ABSENT if has_history else NO_HISTORY
@@ -147,15 +162,12 @@ def _apply_backoff(table: Table, count: int, tokens: Tokens) -> None:
 @inline
 def _match_order(table: Table, order: int, count: int, tokens: Tokens) -> None:
     """Advance `count` `tokens` from `order` - 1 to `order`, whose table is `table`."""
-    flags, indices = (
-        allocate_on_stack(ARRAY_SIZE, np.uint8),
-        allocate_on_stack(ARRAY_SIZE, np.uint16),
-    )
-    contexts, words = (
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-        allocate_on_stack(ARRAY_SIZE, np.int32),
-    )
-    slots, codes = allocate_on_stack(ARRAY_SIZE, np.int64), allocate_on_stack(ARRAY_SIZE, np.int64)
+    flags = allocate_on_stack(ARRAY_SIZE, np.uint8)
+    indices = allocate_on_stack(ARRAY_SIZE, np.uint16)
+    contexts = allocate_on_stack(ARRAY_SIZE, np.int64)
+    words = allocate_on_stack(ARRAY_SIZE, np.int32)
+    slots = allocate_on_stack(ARRAY_SIZE, np.int64)
+    codes = allocate_on_stack(ARRAY_SIZE, np.int64)
     for i in range(count):
         flags[i] = (tokens.contexts[i] >= 0) & (tokens.matched_orders[i] == np.uint8(order - 1))
     lookup_count = collect_indices(flags, count, indices)
@@ -182,7 +194,7 @@ def _match_order(table: Table, order: int, count: int, tokens: Tokens) -> None:
 
 @internal_kernel
 def score_chunk(
-    tables: Int64Array, segments: Segments, ids: Pointer, log_probs: Pointer, orders: Pointer
+    tables: NgramTables, segments: Segments, ids: Pointer, log_probs: Pointer, orders: Pointer
 ) -> None:
     """Write the natural `log_probs` and the `orders` of at most CHUNK_SIZE `ids` under `tables`.
 
@@ -198,12 +210,12 @@ def score_chunk(
         allocate_on_stack(ARRAY_SIZE, np.float32),
     )
     _match_unigrams(get_table(tables, ZERO), ids, count, tokens)
-    for length in range(1, len(tables)):
+    for length in range(1, count_tables(tables)):
         _exchange_states(get_table(tables, length - 1), length, segments, tokens)
         _match_order(get_table(tables, length), length + 1, count, tokens)
-    if len(tables) == 1:  # a unigram model's state has one unused item
+    if count_tables(tables) == 1:  # a unigram model's state has one unused item
         for segment in range(segments.size):
-            start_state = make_pointer(segments.start_states[segment], np.int64)
-            make_pointer(segments.end_states[segment], np.int64)[0] = start_state[0]
+            unused_item = segments.start_states[segments.start_indices[segment]]
+            segments.end_states[segments.end_indices[segment]] = unused_item
     for i in range(count):
         log_probs[i] = log_probs[i] * LN_10 if orders[i] else 0.0

@@ -20,12 +20,20 @@ import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int64Array, UInt8Array
 from ngramd.jit import inline, kernel
-from ngramd.jit.intrinsics import ZERO, allocate_on_stack, shift_right, wrapping_multiply
+from ngramd.jit.intrinsics import ZERO, shift_right, wrapping_multiply
+from ngramd.jit.pointers import allocate_on_stack
 from ngramd.models.base import LanguageModel
 from ngramd.models.ngram.lookup import read_backoff
 from ngramd.models.ngram.scoring import score_alternatives, score_sequences
 from ngramd.models.ngram.successors import Successors, get_successor
-from ngramd.models.ngram.table import ABSENT, CHUNK_SIZE, find_slots, get_table
+from ngramd.models.ngram.table import (
+    ABSENT,
+    CHUNK_SIZE,
+    NgramTables,
+    count_tables,
+    find_slots,
+    get_table,
+)
 from ngramd.vocabulary.vocabulary import BOS, EOS
 
 NO_TOKEN = -1
@@ -36,7 +44,7 @@ MAX_QUANTIZATION_ERROR = 0.1  # a larger error in the excess has another cause
 
 
 class RejectionSampler:
-    def __init__(self, model: LanguageModel, tables: Int64Array, successors: Successors) -> None:
+    def __init__(self, model: LanguageModel, tables: NgramTables, successors: Successors) -> None:
         self._tables, self._successors = tables, successors
         unigram_sums = np.exp(model.compute_distribution(model.get_start_state(False))).cumsum()
         self._arguments = tables, *successors, unigram_sums  # Numba is slow to unbox a named tuple
@@ -83,10 +91,10 @@ def _find_upper_bound(sums: Float64Array, target: float) -> int:
 
 
 @kernel
-def _compute_base_weight(tables: Int64Array, state: Int64Array) -> float:
+def _compute_base_weight(tables: NgramTables, state: Int64Array) -> float:
     """Return the product of the backoff weights of `state`'s contexts of two or more words."""
     log10_weight = 0.0
-    for length in range(2, len(tables)):
+    for length in range(2, count_tables(tables)):
         log10_weight += read_backoff(get_table(tables, length - 1), length, state[length - 1])
     return float(10.0**log10_weight)
 
@@ -101,20 +109,18 @@ def _truncate_state(state: Int64Array) -> Int64Array:
 
 @kernel
 def _scan_excess_probability(
-    tables: Int64Array, successors: Successors, state: Int64Array, weight: float, target: float
+    tables: NgramTables, successors: Successors, state: Int64Array, weight: float, target: float
 ) -> tuple[int, float]:
     """Return the word at which the summed excess exceeds `target`, or NO_TOKEN, and that sum.
 
     The sum is over the `successors` of the last word of `state`. `weight` is
     `_compute_base_weight(tables, state)`.
     """
-    if len(tables) < 3 or state[0] == ABSENT or state[1] == ABSENT:
+    if count_tables(tables) < 3 or state[0] < 0 or state[1] < 0:
         return NO_TOKEN, 0.0
     bigram_state, matches = _truncate_state(state), np.empty(CHUNK_SIZE, np.int32)
-    contexts, slots = (
-        allocate_on_stack(CHUNK_SIZE, np.int64),
-        allocate_on_stack(CHUNK_SIZE, np.int64),
-    )
+    contexts = allocate_on_stack(CHUNK_SIZE, np.int64)
+    slots = allocate_on_stack(CHUNK_SIZE, np.int64)
     words = allocate_on_stack(CHUNK_SIZE, np.int32)
     start, stop = successors.offsets[state[0]], successors.offsets[state[0] + 1]
     excess, batch_size = 0.0, MIN_BATCH_SIZE
@@ -139,7 +145,7 @@ def _scan_excess_probability(
 
 @kernel
 def _sample_token(
-    tables: Int64Array,
+    tables: NgramTables,
     offsets: Int64Array,
     packed: UInt8Array,
     bits: int,
@@ -154,7 +160,7 @@ def _sample_token(
     unigram probabilities. `slack` is added to the excess, and `seed` determines the draws.
     """
     successors, weight = Successors(offsets, packed, bits), _compute_base_weight(tables, state)
-    last_word = state[0] if len(tables) > 1 else ABSENT
+    last_word = state[0] if count_tables(tables) > 1 else ABSENT
     start, stop = (offsets[last_word], offsets[last_word + 1]) if last_word >= 0 else (0, 0)
     size = stop - start
     block_count = math.frexp(size)[1]  # block b starts at successor 2^b - 1

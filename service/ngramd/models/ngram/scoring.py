@@ -7,54 +7,61 @@ reference, and copies the scores of their common prefix and of most of their com
 
 import numpy as np
 
-from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
-from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import (
-    ZERO,
-    Pointer,
-    allocate_on_stack,
-    copy_bytes,
-    get_address,
-    int64,
-    make_pointer,
+from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array, UInt8Array
+from ngramd.jit import inline, internal_kernel, kernel, short_kernel
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.jit.pointers import Pointer, allocate_on_stack, copy_items, get_pointer
+from ngramd.models.arguments import check_sequences, check_state_count
+from ngramd.models.ngram.lookup import Segments, check_states, score_chunk
+from ngramd.models.ngram.table import (
+    ARRAY_SIZE,
+    CHUNK_SIZE,
+    NgramTables,
+    count_tables,
+    get_table,
+    prefetch_entry,
 )
-from ngramd.models.ngram.lookup import Segments, score_chunk
-from ngramd.models.ngram.table import ARRAY_SIZE, CHUNK_SIZE, get_table, prefetch_entry
 
-# The columns of a plan, which has a row per sequence. The tokens before PREFIX_STOP and those from
-# SUFFIX_START on copy the scores of REFERENCE. The tokens between them are scored, after enough
-# preceding tokens to rebuild their context.
-REFERENCE, PREFIX_STOP, SUFFIX_START, PLAN_COLUMN_COUNT = range(4)
+# A sequence's tokens before `prefix_stop`, and those from `suffix_start` on, copy the scores of the
+# sequence `reference`. Those between are scored, after enough tokens to rebuild their context.
+PLAN_DTYPE = np.dtype([(name, np.int64) for name in ("reference", "prefix_stop", "suffix_start")])
 
 
 @kernel
 def score_sequences(
-    tables: Int64Array, states: Int64Array, ids: Int32Array, offsets: Int64Array
+    tables: NgramTables, states: Int64Array, ids: Int32Array, offsets: Int64Array
 ) -> tuple[Float64Array, Int32Array, Int64Array]:
     """Return the fields of `TokenScores` for each `ids[offsets[i]:offsets[i + 1]]`.
 
     Sequence i is scored under `tables` after `states[i]`, or after the only row of `states`.
+    Raises InputError if an argument is out of range.
     """
-    sequence_count = len(offsets) - 1
+    check_state_count(states, offsets)
+    check_sequences(ids, offsets, tables.descriptors[0].vocabulary_size)
+    check_states(tables, get_pointer(states), len(states), states.shape[1])
+    sequence_count, order = len(offsets) - 1, count_tables(tables)
     end_states = np.empty((sequence_count, states.shape[1]), np.int64)
     for sequence in range(sequence_count):
         for column in range(states.shape[1]):
             end_states[sequence, column] = states[sequence if len(states) > 1 else 0, column]
     log_probs, orders = np.empty(len(ids), np.float64), np.empty(len(ids), np.int32)
-    if sequence_count < 2 or len(ids) <= sequence_count * len(tables):
-        _score_in_place(tables, end_states, ids, offsets, log_probs, orders)
+    if sequence_count < 2 or len(ids) <= sequence_count * order:
+        score_in_place(tables, end_states, ids, offsets, log_probs, orders)
         return log_probs, orders, end_states
 
-    plan = np.empty((sequence_count, PLAN_COLUMN_COUNT), np.int64)
+    plans = np.empty(sequence_count, PLAN_DTYPE)
     new_ids, new_offsets = np.empty(len(ids), np.int32), np.empty(len(offsets), np.int64)
-    _plan_reuse(len(tables) - 1, end_states, ids, offsets, plan, new_ids, new_offsets)
-    _score_in_place(tables, end_states, new_ids, new_offsets, log_probs, orders)
+    _plan_reuse(order - 1, end_states, ids, offsets, plans, new_ids, new_offsets)
+    score_in_place(tables, end_states, new_ids, new_offsets, log_probs, orders)
     if new_offsets[sequence_count] == len(ids):
         return log_probs, orders, end_states
     all_log_probs, all_orders = np.empty(len(ids), np.float64), np.empty(len(ids), np.int32)
-    _expand_scores(
-        plan, offsets, new_offsets, log_probs, orders, all_log_probs, all_orders, end_states
-    )
+    _expand_values(plans, offsets, new_offsets, log_probs, all_log_probs)
+    _expand_values(plans, offsets, new_offsets, orders, all_orders)
+    for sequence in range(sequence_count):
+        if offsets[sequence] + plans[sequence].suffix_start < offsets[sequence + 1]:
+            for column in range(states.shape[1]):
+                end_states[sequence, column] = end_states[plans[sequence].reference, column]
     return all_log_probs, all_orders, end_states
 
 
@@ -70,93 +77,71 @@ def _count_equal_items(left: Pointer, right: Pointer, step: int, max_count: int)
     return count
 
 
-@inline
-def _offset_ids(ids: Int32Array, index: int) -> Pointer:
-    """Return a pointer to `ids[index]`."""
-    return make_pointer(get_address(ids) + 4 * index, np.int32)
-
-
 @internal_kernel
 def _plan_reuse(
     context_length: int,
     states: Int64Array,
     ids: Int32Array,
     offsets: Int64Array,
-    plan: Int64Array,
+    plans: Array,
     new_ids: Int32Array,
     new_offsets: Int64Array,
 ) -> None:
-    """Fill `plan`, and write the `ids` that must be scored to `new_ids` and `new_offsets`.
+    """Fill `plans`, and write the `ids` that must be scored to `new_ids` and `new_offsets`.
 
     Sequence i is `ids[offsets[i]:offsets[i + 1]]` after `states[i]`. A score depends on
     `context_length` preceding tokens.
     """
     reference = new_offsets[0] = ZERO
-    for sequence in range(len(plan)):
-        start, stop = offsets[sequence], offsets[sequence + 1]
-        size, reference_stop = stop - start, offsets[reference + 1]
-        max_count = min(size, reference_stop - offsets[reference]) if sequence else 0
+    for sequence in range(len(plans)):
+        own_ids = get_pointer(ids) + offsets[sequence]
+        size = offsets[sequence + 1] - offsets[sequence]
+        reference_ids = get_pointer(ids) + offsets[reference]
+        reference_size = offsets[reference + 1] - offsets[reference]
+        max_count = min(size, reference_size) if sequence else 0
         for column in range(states.shape[1]):
             max_count *= states[sequence, column] == states[reference, column]
-        prefix_size = _count_equal_items(
-            _offset_ids(ids, start), _offset_ids(ids, offsets[reference]), ZERO + 1, max_count
-        )
+        prefix_size = _count_equal_items(own_ids, reference_ids, ZERO + 1, max_count)
         suffix_size = _count_equal_items(
-            _offset_ids(ids, stop - 1), _offset_ids(ids, reference_stop - 1), ZERO - 1, max_count
+            own_ids + size - 1, reference_ids + reference_size - 1, ZERO - 1, max_count
         )
         if 4 * (prefix_size + suffix_size - 1) <= size:  # unrelated: it may start another list
             reference, prefix_size, suffix_size = sequence, ZERO, ZERO
-        suffix_start = size - max(suffix_size - context_length, 0)
-        prefix_stop = min(prefix_size, suffix_start)
-        count = suffix_start - max(prefix_stop - context_length, 0)
-        if prefix_stop == suffix_start < size:  # every score and the end state are copied
+        plan = plans[sequence]
+        plan.reference = reference
+        plan.suffix_start = size - max(suffix_size - context_length, 0)
+        plan.prefix_stop = min(prefix_size, plan.suffix_start)
+        count = plan.suffix_start - max(plan.prefix_stop - context_length, 0)
+        if plan.prefix_stop == plan.suffix_start < size:  # all scores and the end state are copied
             count = 0
-        plan[sequence, REFERENCE] = reference
-        plan[sequence, PREFIX_STOP], plan[sequence, SUFFIX_START] = prefix_stop, suffix_start
-        source = get_address(ids) + 4 * (start + suffix_start - count)
-        copy_bytes(get_address(new_ids) + 4 * new_offsets[sequence], source, 4 * count)
+        target = get_pointer(new_ids) + new_offsets[sequence]
+        copy_items(target, own_ids + plan.suffix_start - count, count)
         new_offsets[sequence + 1] = new_offsets[sequence] + count
 
 
 @internal_kernel
-def _expand_scores(
-    plan: Int64Array,
-    offsets: Int64Array,
-    new_offsets: Int64Array,
-    new_log_probs: Float64Array,
-    new_orders: Int32Array,
-    log_probs: Float64Array,
-    orders: Int32Array,
-    end_states: Int64Array,
+def _expand_values(
+    plans: Array, offsets: Int64Array, new_offsets: Int64Array, new_values: Array, values: Array
 ) -> None:
-    """Fill `log_probs` and `orders`, and copy rows of `end_states`, as `plan` specifies.
+    """Fill `values`, which has one per token and is delimited by `offsets`, as `plans` specify.
 
-    `new_log_probs` and `new_orders` hold the computed scores, delimited by `new_offsets`. `offsets`
-    delimits the sequences of the output.
+    `new_values` holds those of the scored tokens, delimited by `new_offsets`.
     """
-    for sequence in range(len(plan)):
-        reference, start, stop = plan[sequence, REFERENCE], offsets[sequence], offsets[sequence + 1]
-        prefix_stop = start + plan[sequence, PREFIX_STOP]
-        suffix_start = start + plan[sequence, SUFFIX_START]
-        for source, target, item_size in (
-            (get_address(new_log_probs), get_address(log_probs), ZERO + 8),
-            (get_address(new_orders), get_address(orders), ZERO + 4),
-        ):
-            size = item_size * (prefix_stop - start)
-            copy_bytes(target + item_size * start, target + item_size * offsets[reference], size)
-            size = item_size * (suffix_start - prefix_stop)
-            source_stop = source + item_size * new_offsets[sequence + 1]
-            copy_bytes(target + item_size * prefix_stop, source_stop - size, size)
-            size = item_size * (stop - suffix_start)
-            reference_stop = target + item_size * offsets[reference + 1]
-            copy_bytes(target + item_size * suffix_start, reference_stop - size, size)
-        for column in range(end_states.shape[1] if suffix_start < stop else 0):
-            end_states[sequence, column] = end_states[reference, column]
+    output = get_pointer(values)
+    for sequence in range(len(plans)):
+        plan, target = plans[sequence], output + offsets[sequence]
+        copy_items(target, output + offsets[plan.reference], plan.prefix_stop)
+        scored_count = plan.suffix_start - plan.prefix_stop
+        scored = get_pointer(new_values) + new_offsets[sequence + 1] - scored_count
+        copy_items(target + plan.prefix_stop, scored, scored_count)
+        suffix_size = offsets[sequence + 1] - offsets[sequence] - plan.suffix_start
+        suffix = output + offsets[plan.reference + 1] - suffix_size
+        copy_items(target + plan.suffix_start, suffix, suffix_size)
 
 
 @internal_kernel
-def _score_in_place(
-    tables: Int64Array,
+def score_in_place(
+    tables: NgramTables,
     states: Int64Array,
     ids: Int32Array,
     offsets: Int64Array,
@@ -165,33 +150,38 @@ def _score_in_place(
 ) -> None:
     """Write the scores of each `ids[offsets[i]:offsets[i + 1]]` to `log_probs` and `orders`.
 
-    Sequence i is scored under `tables` after `states[i]`, which is replaced by its end state.
+    Sequence i is scored under `tables` after `states[i]`, which is replaced by its end state. The
+    arguments are not checked.
     """
-    segment_offsets, addresses = (
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-    )
-    sequence, segment_offsets[0], id_count = ZERO, 0, offsets[len(offsets) - 1]
+    segment_offsets = allocate_on_stack(ARRAY_SIZE, np.int64)
+    state_indices = allocate_on_stack(ARRAY_SIZE, np.int64)
+    state_items = get_pointer(states)
+    segment_offsets[0] = sequence = ZERO
+    id_count = offsets[len(offsets) - 1]
     for start in range(0, id_count, CHUNK_SIZE):
-        stop, position, count = min(start + CHUNK_SIZE, id_count), start, ZERO
+        stop = min(start + CHUNK_SIZE, id_count)
+        position, count = start, ZERO
         while position < stop:
             while offsets[sequence + 1] <= position:
                 sequence += 1
-            addresses[count] = get_address(states) + 8 * states.shape[1] * sequence
-            position, count = min(offsets[sequence + 1], stop), count + 1
+            state_indices[count] = sequence * states.shape[1]
+            position = min(offsets[sequence + 1], stop)
+            count += 1
             segment_offsets[count] = position - start
         score_chunk(
             tables,
-            Segments(count, segment_offsets, addresses, addresses),
-            _offset_ids(ids, start),
-            make_pointer(get_address(log_probs) + 8 * start, np.float64),
-            make_pointer(get_address(orders) + 4 * start, np.int32),
+            Segments(
+                count, segment_offsets, state_items, state_indices, state_items, state_indices
+            ),
+            get_pointer(ids) + start,
+            get_pointer(log_probs) + start,
+            get_pointer(orders) + start,
         )
 
 
 @internal_kernel
 def score_steps(
-    tables: Int64Array,
+    tables: NgramTables,
     states: Int64Array,
     state_rows: Int32Array,
     ids: Int32Array,
@@ -204,60 +194,59 @@ def score_steps(
     Writes the natural log probability to `log_probs[i]` and the new state to `next_states[i]`,
     which must not overlap a row that is read. Cache misses overlap within a call.
     """
-    offsets, orders = (
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-        allocate_on_stack(ARRAY_SIZE, np.int32),
-    )
-    sources, targets = (
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-    )
-    state_bytes, offsets[0] = 8 * states.shape[1], 0
+    offsets = allocate_on_stack(ARRAY_SIZE, np.int64)
+    orders = allocate_on_stack(ARRAY_SIZE, np.int32)
+    sources = allocate_on_stack(ARRAY_SIZE, np.int64)
+    targets = allocate_on_stack(ARRAY_SIZE, np.int64)
+    offsets[0] = 0
     for start in range(0, count, CHUNK_SIZE):
         size = min(CHUNK_SIZE, count - start)
         for i in range(size):
             offsets[i + 1] = i + 1
-            sources[i] = get_address(states) + state_rows[start + i] * state_bytes
-            targets[i] = get_address(next_states) + (start + i) * state_bytes
+            sources[i] = state_rows[start + i] * states.shape[1]
+            targets[i] = (start + i) * states.shape[1]
         score_chunk(
             tables,
-            Segments(size, offsets, sources, targets),
-            _offset_ids(ids, start),
-            make_pointer(get_address(log_probs) + 8 * start, np.float64),
+            Segments(
+                size, offsets, get_pointer(states), sources, get_pointer(next_states), targets
+            ),
+            get_pointer(ids) + start,
+            get_pointer(log_probs) + start,
             orders,
         )
 
 
 @internal_kernel
 def score_step(
-    tables: Int64Array, state_address: int, word: int, next_state_address: int
+    tables: NgramTables, state: Pointer, word: int, next_state: Pointer
 ) -> tuple[float, int]:
-    """Return the log probability and the order of `word` after the state at `state_address`.
+    """Return the log probability and the order of `word` after `state`, and write `next_state`.
 
-    The next state is written to `next_state_address`. With one token, only the lookups of different
-    orders can overlap, so the entries in all `tables` are prefetched.
+    With one token, only the lookups of different orders can overlap, so the entries in all `tables`
+    are prefetched.
     """
-    for length in range(1, len(tables)):
-        context = make_pointer(state_address, np.int64)[length - 1]
-        if context >= 0:
-            prefetch_entry(get_table(tables, length), context, word)
-    offsets, addresses = allocate_on_stack(2, np.int64), allocate_on_stack(2, np.int64)
-    ids, log_probs, orders = (
-        allocate_on_stack(1, np.int32),
-        allocate_on_stack(1, np.float64),
-        allocate_on_stack(1, np.int32),
-    )
-    offsets[0], offsets[1], ids[0] = 0, 1, word
-    addresses[0], addresses[1] = state_address, next_state_address
-    segments = Segments(
-        ZERO + 1, offsets, addresses, make_pointer(get_address(addresses) + 8, np.int64)
-    )
+    for length in range(1, count_tables(tables)):
+        if state[length - 1] >= 0:
+            prefetch_entry(get_table(tables, length), state[length - 1], word)
+    offsets, state_indices = allocate_on_stack(2, np.int64), allocate_on_stack(1, np.int64)
+    offsets[0], offsets[1] = 0, 1
+    state_indices[0] = 0
+    ids = allocate_on_stack(1, np.int32)
+    ids[0] = word
+    log_probs, orders = allocate_on_stack(1, np.float64), allocate_on_stack(1, np.int32)
+    segments = Segments(ZERO + 1, offsets, state, state_indices, next_state, state_indices)
     score_chunk(tables, segments, ids, log_probs, orders)
     return log_probs[0], int64(orders[0])
 
 
 @kernel
-def score_alternatives(tables: Int64Array, state: Int64Array, ids: Int32Array) -> Float64Array:
+def score_alternatives(tables: NgramTables, state: Int64Array, ids: Int32Array) -> Float64Array:
     """Return the log probability of each of `ids` as the next token after `state`."""
     states = state.reshape(1, len(state))
     return score_sequences(tables, states, ids, np.arange(len(ids) + 1))[0]
+
+
+@short_kernel
+def validate_state(memory: UInt8Array, descriptors: Array, state: Int64Array) -> None:
+    """Raise InputError unless `state` is valid in `NgramTables(memory, descriptors)`."""
+    check_states(NgramTables(memory, descriptors), get_pointer(state), ZERO + 1, len(state))

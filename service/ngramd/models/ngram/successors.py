@@ -6,20 +6,25 @@ are a subset of its suffix's, and are found by looking those up.
 """
 
 import math
-import threading
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array, UInt8Array
+from ngramd.common.locking import ForkSafeLock
 from ngramd.common.packed_array import PackedArray, compute_packed_size, read_packed_item
+from ngramd.errors import ModelFormatError
+from ngramd.io.container import RECOVERY_HINT
 from ngramd.jit import inline, kernel
-from ngramd.jit.intrinsics import ZERO, allocate_on_stack, get_address, make_pointer
+from ngramd.jit.intrinsics import ZERO
+from ngramd.jit.pointers import allocate_on_stack, get_pointer
 from ngramd.models.ngram.lookup import read_backoff, read_unigram_log_prob
 from ngramd.models.ngram.table import (
     ARRAY_SIZE,
     CHUNK_SIZE,
+    NgramTables,
     collect_indices,
     find_entries,
     get_table,
@@ -30,6 +35,9 @@ from ngramd.vocabulary.vocabulary import FIRST_WORD
 CACHE_BYTES = 24 << 20  # of each of a model's two caches, in each process
 MIN_CACHED_LOOKUPS = 1_024  # a list that takes fewer lookups is not cached
 BYTES_PER_LIST, BYTES_PER_SUCCESSOR = 1_000, 28  # with the arrays that sampling adds
+_INVALID_SUCCESSOR = (
+    f"The model is corrupt: its section followers has an invalid id. {RECOVERY_HINT}"
+)
 
 
 class Successors(NamedTuple):
@@ -53,7 +61,10 @@ def compute_successor_bytes(vocabulary_size: int, bigram_count: int) -> int:
 @inline
 def get_successor(successors: Successors, index: int) -> int:
     """Return the id at `index` in the concatenated lists of `successors`."""
-    return read_packed_item(PackedArray(get_address(successors.packed), successors.bits), index)
+    word = read_packed_item(PackedArray(get_pointer(successors.packed), successors.bits), index)
+    if word >= len(successors.offsets) - 1:  # checking all of them would slow down every load
+        raise ModelFormatError(_INVALID_SUCCESSOR)
+    return word
 
 
 class SuccessorList:
@@ -74,14 +85,13 @@ class SuccessorList:
 class SuccessorFinder:
     """A builder of successor lists, which caches those that take many lookups."""
 
-    def __init__(self, tables: Int64Array, successors: Successors) -> None:
+    def __init__(self, tables: NgramTables, successors: Successors) -> None:
         self._tables, self._successors = tables, successors
         # Words have their own cache: their lists are large, and would evict those of longer
         # contexts, which save many more lookups per byte.
-        self._caches = [
-            LRUCache[tuple[int, int], SuccessorList](CACHE_BYTES, _estimate_bytes) for _ in range(2)
-        ]
-        self._lock = threading.Lock()
+        self._caches: list[LRUCache[tuple[int, int], SuccessorList]] = []
+        _replace_caches(self._caches)
+        self._lock = ForkSafeLock(partial(_replace_caches, self._caches))
 
     def find_successor_lists(self, state: Int64Array) -> list[SuccessorList]:
         """Return the successor list of each suffix of `state`, shortest first.
@@ -89,7 +99,7 @@ class SuccessorFinder:
         The result ends before the first suffix that has no successors.
         """
         lists: list[SuccessorList] = []
-        for length, context in enumerate(state[: len(self._tables) - 1].tolist(), 1):
+        for length, context in enumerate(state[: len(self._tables.descriptors) - 1].tolist(), 1):
             if context < 0:
                 break
             successor_list = self._find_successor_list(
@@ -125,6 +135,11 @@ class SuccessorFinder:
         return result
 
 
+def _replace_caches(caches: list[LRUCache[tuple[int, int], SuccessorList]]) -> None:
+    """Replace the items of `caches` by two empty caches."""
+    caches[:] = [LRUCache(CACHE_BYTES, _estimate_bytes) for _ in range(2)]
+
+
 def _estimate_bytes(successor_list: SuccessorList) -> int:
     """Return an upper bound on the memory that `successor_list` holds."""
     return BYTES_PER_LIST + BYTES_PER_SUCCESSOR * len(successor_list.ids)
@@ -132,7 +147,7 @@ def _estimate_bytes(successor_list: SuccessorList) -> int:
 
 @kernel
 def _unpack_successors(
-    tables: Int64Array, offsets: Int64Array, packed: UInt8Array, bits: int, word: int
+    tables: NgramTables, offsets: Int64Array, packed: UInt8Array, bits: int, word: int
 ) -> tuple[Int32Array, Int32Array, Float64Array]:
     """Return the ids, the indices and the unigram log10 probabilities of `word`'s successors."""
     successors, size = Successors(offsets, packed, bits), offsets[word + 1] - offsets[word]
@@ -148,7 +163,7 @@ def _unpack_successors(
 
 @kernel
 def _filter_successors(
-    tables: Int64Array,
+    tables: NgramTables,
     length: int,
     context: int,
     ids: Int32Array,
@@ -161,10 +176,8 @@ def _filter_successors(
     """
     table = get_table(tables, length)
     backoff = read_backoff(get_table(tables, length - 1), length, context)
-    contexts, slots = (
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-    )
+    contexts = allocate_on_stack(ARRAY_SIZE, np.int64)
+    slots = allocate_on_stack(ARRAY_SIZE, np.int64)
     codes, flags = allocate_on_stack(ARRAY_SIZE, np.int64), allocate_on_stack(ARRAY_SIZE, np.uint8)
     matches = allocate_on_stack(ARRAY_SIZE, np.uint16)
     for i in range(min(CHUNK_SIZE, len(ids))):
@@ -173,7 +186,7 @@ def _filter_successors(
     count = ZERO
     for start in range(0, len(ids), CHUNK_SIZE):
         size = min(CHUNK_SIZE, len(ids) - start)
-        words = make_pointer(get_address(ids) + 4 * start, np.int32)
+        words = get_pointer(ids) + start
         find_entries(table, contexts, words, size, slots, codes)
         for i in range(size):
             flags[i] = slots[i] >= 0

@@ -11,46 +11,47 @@ a table can be enumerated. A bucket holds, from its first bit:
 A slot is numbered 16 * bucket + position. At order 1, a word's slot is its id.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ngramd.common.arrays import Int64Array
+from ngramd.common.arrays import Array, UInt8Array
 from ngramd.jit import inline, internal_kernel
 from ngramd.jit.intrinsics import (
     ZERO,
-    Pointer,
-    allocate_on_stack,
     bits_to_float,
-    compare_bytes,
-    compare_shorts,
     count_ones,
     count_trailing_zeros,
-    get_address,
     int64,
-    load64,
-    make_pointer,
-    prefetch,
     shift_right,
-    store64,
     wrapping_multiply,
+)
+from ngramd.jit.pointers import (
+    Pointer,
+    allocate_on_stack,
+    cast_pointer,
+    compare_bytes,
+    compare_shorts,
+    load64,
+    prefetch,
+    slice_pointer,
+    store64,
+)
+from ngramd.models.ngram.geometry import (
+    BUCKET_BYTES,
+    FILTER_BITS,
+    MAX_BUCKET_SIZE,
+    POSITION_BITS,
+    TAG_BITS,
+    UNQUANTIZED_BITS,
+    Geometry,
 )
 from ngramd.vocabulary.vocabulary import BOS
 
-BUCKET_BYTES = 64
-TAG_BITS = FILTER_BITS = 16
-POSITION_BITS = 4
-MAX_BUCKET_SIZE = 1 << POSITION_BITS
-BUCKETS_PER_BLOCK = 4096  # both buckets of a key are in one block, so blocks fill independently
-LOAD_FACTOR = 0.95
-GROWTH_FACTOR = 1.03
-UNQUANTIZED_BITS = 32  # at this width a code is the float itself
-SUPPORTED_BITS = (4, 8, 16, UNQUANTIZED_BITS)
 LEAF_CODE = 0  # the backoff code of an n-gram that is not the context of a longer one
 ABSENT = -1
 BACKOFF, STUPID, FLAT = range(3)
-CHUNK_SIZE = 512  # the maximum number of keys per `find_slots` call
+CHUNK_SIZE = 512  # the maximum number of keys per `find_entries` call
 PREFETCH_DISTANCE = 32  # in keys
 ARRAY_SIZE = CHUNK_SIZE + 64  # of a scratch array: a chunk, and padding
 SCRAMBLE_1, SCRAMBLE_2 = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
@@ -65,79 +66,99 @@ SET_BIT_POSITIONS = (
 )
 
 
+class Location(NamedTuple):
+    """The offset and the size in bytes of a section in `NgramTables.memory`."""
+
+    offset: int = 0
+    size: int = 0
+
+
+_LOCATION_DTYPE = np.dtype([(name, np.int64) for name in Location._fields])
+DESCRIPTOR_DTYPE = np.dtype(
+    [(name, np.int64) for name in Geometry._fields]
+    + [(name, _LOCATION_DTYPE) for name in ("buckets", "prob_codebook", "backoff_codebook")]
+    + [("rule", np.int64), ("unseen_context_value", np.float32), ("separator_id", np.int32)],
+    align=True,
+)
+
+
+class NgramTables(NamedTuple):
+    """The tables of consecutive orders, as Python passes them to a kernel."""
+
+    memory: UInt8Array  # the model's file, or the buckets of a table that is being filled
+    descriptors: Array  # of DESCRIPTOR_DTYPE, one per table
+
+    def select_table(self, row: int) -> "NgramTables":
+        """Return the table of `descriptors[row]` alone."""
+        return NgramTables(self.memory, self.descriptors[row : row + 1])
+
+
 class Table(NamedTuple):
-    """A hash table's dimensions, and the addresses of arrays that its owner references."""
+    """One table inside a kernel: the fields of its `Geometry`, its sections and its rule."""
 
     block_count: int
     buckets_per_block: int
-    bucket_size: int  # in slots
-    context_bucket_size: int  # the bucket size of the next lower order
+    bucket_size: int
+    context_bucket_size: int
+    context_count: int
     vocabulary_size: int
     key_bits: int
     remainder_bits: int
     prob_bits: int
     backoff_bits: int
-    address: int = 0
-    prob_codebook: int = 0
-    backoff_codebook: int = 0
-    rule: int = BACKOFF
-    unseen_context_bits: int = 0  # float32 bits: the log10 value or weight of an unseen context
-    separator_id: int = BOS  # of the unigram table: this id is a context, but is not predicted
+    buckets: Pointer  # to bytes
+    prob_codebook: Pointer
+    backoff_codebook: Pointer
+    rule: int
+    unseen_context_value: float  # the log10 value or weight of an unseen context
+    separator_id: int  # of the unigram table: this id is a context, but is not predicted
 
 
-TABLE_FIELD_COUNT = len(Table._fields)
-
-
-def plan_unigram_table(vocabulary_size: int) -> Table:
-    """Return the geometry of `vocabulary_size` unigram entries, in which a slot equals an id."""
-    bucket_count, bits = math.ceil(vocabulary_size / MAX_BUCKET_SIZE), UNQUANTIZED_BITS
-    return Table(1, bucket_count, MAX_BUCKET_SIZE, 0, vocabulary_size, 0, 0, bits, bits)
-
-
-def plan_table(
-    context_table: Table, entry_count: int, bits: int, is_highest_order: bool, growth: int = 0
-) -> Table:
-    """Return the smallest geometry for `entry_count` n-grams with contexts in `context_table`.
-
-    An entry has a probability code of `bits` bits and, unless `is_highest_order`, a backoff code of
-    the same width. The buckets per block are multiplied by GROWTH_FACTOR ** `growth`.
-    """
-    context_count = (
-        context_table.block_count * context_table.buckets_per_block * context_table.bucket_size
-    )
-    key_bits = max((context_count * context_table.vocabulary_size - 1).bit_length(), 32)
-    backoff_bits = 0 if is_highest_order else bits
-    for bucket_size in range(MAX_BUCKET_SIZE, 0, -1):
-        bucket_count = max(math.ceil(entry_count / (LOAD_FACTOR * bucket_size)), 1)
-        block_count = math.ceil(bucket_count / BUCKETS_PER_BLOCK)
-        buckets_per_block = math.ceil(bucket_count / block_count)
-        # A bucket's hashes are consecutive, so their low bits are sufficient to distinguish them.
-        hashes_per_bucket = -(-(1 << 32) // (block_count * buckets_per_block))
-        remainder_bits = max(key_bits - 32 + (hashes_per_bucket - 1).bit_length(), TAG_BITS - 1)
-        entry_bits = remainder_bits + 1 + bits + backoff_bits
-        if bucket_size * entry_bits + FILTER_BITS <= 8 * BUCKET_BYTES:
-            break
-    return Table(
-        block_count=block_count,
-        buckets_per_block=math.ceil(buckets_per_block * GROWTH_FACTOR**growth),
-        bucket_size=bucket_size,
-        context_bucket_size=context_table.bucket_size,
-        vocabulary_size=context_table.vocabulary_size,
-        key_bits=key_bits,
-        remainder_bits=remainder_bits,
-        prob_bits=bits,
-        backoff_bits=backoff_bits,
-    )
+def describe_table(
+    geometry: Geometry,
+    buckets: Location,
+    prob_codebook: Location = Location(),  # noqa: B008
+    backoff_codebook: Location = Location(),  # noqa: B008
+) -> Array:
+    """Return `NgramTables.descriptors` for one table under the backoff rule."""
+    fields = *geometry, buckets, prob_codebook, backoff_codebook, BACKOFF, 0.0, BOS
+    return np.array([fields], DESCRIPTOR_DTYPE)
 
 
 @inline
-def get_table(tables: Int64Array, row: int) -> Table:
-    """Return `tables[row]`, the table of order `row` + 1, as scalars."""
-    t = make_pointer(get_address(tables) + 8 * TABLE_FIELD_COUNT * row, np.int64)
+def count_tables(tables: NgramTables) -> int:
+    return len(tables.descriptors)
+
+
+@inline
+def get_table(tables: NgramTables, row: int) -> Table:
+    """Return the table of `tables.descriptors[row]`.
+
+    Its fields are copied, so that a loop need not reload them after each store.
+    """
+    memory, descriptor = tables.memory, tables.descriptors[np.uint64(row)]
+    buckets = descriptor.buckets
+    probs, backoffs = descriptor.prob_codebook, descriptor.backoff_codebook
     return Table(
-        t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7],
-        t[8], t[9], t[10], t[11], t[12], t[13], t[14]
-    )  # fmt: skip
+        block_count=descriptor.block_count,
+        buckets_per_block=descriptor.buckets_per_block,
+        bucket_size=descriptor.bucket_size,
+        context_bucket_size=descriptor.context_bucket_size,
+        context_count=descriptor.context_count,
+        vocabulary_size=descriptor.vocabulary_size,
+        key_bits=descriptor.key_bits,
+        remainder_bits=descriptor.remainder_bits,
+        prob_bits=descriptor.prob_bits,
+        backoff_bits=descriptor.backoff_bits,
+        buckets=slice_pointer(memory, buckets.offset, buckets.size),
+        prob_codebook=cast_pointer(slice_pointer(memory, probs.offset, probs.size), np.float32),
+        backoff_codebook=cast_pointer(
+            slice_pointer(memory, backoffs.offset, backoffs.size), np.float32
+        ),
+        rule=descriptor.rule,
+        unseen_context_value=descriptor.unseen_context_value,
+        separator_id=descriptor.separator_id,
+    )
 
 
 @inline
@@ -220,9 +241,9 @@ def unhash_key(table: Table, bucket: int, key: int) -> tuple[int, int]:
 
 
 @inline
-def get_bucket_address(table: Table, slot: int) -> int:
-    """Return the address of the bucket of `table` that contains `slot`."""
-    return table.address + (slot >> POSITION_BITS) * BUCKET_BYTES
+def get_bucket(table: Table, slot: int) -> Pointer:
+    """Return the first byte of the bucket of `table` that contains `slot`."""
+    return table.buckets + (slot >> POSITION_BITS) * BUCKET_BYTES
 
 
 @inline
@@ -232,32 +253,32 @@ def _count_high_bits(table: Table) -> int:
 
 
 @inline
-def _locate_field(table: Table, slot: int, bit_offset: int) -> tuple[int, int]:
-    """Return the byte address and the shift of the field at `bit_offset` in the entry `slot`."""
+def _locate_field(table: Table, slot: int, bit_offset: int) -> tuple[Pointer, int]:
+    """Return the first byte and the shift of the field at `bit_offset` in the entry `slot`."""
     entry_bits = table.prob_bits + table.backoff_bits + _count_high_bits(table)
     bit = (slot & MAX_BUCKET_SIZE - 1) * entry_bits + bit_offset
-    return get_bucket_address(table, slot) + (bit >> 3), bit & 7
+    return get_bucket(table, slot) + (bit >> 3), bit & 7
 
 
 @inline
 def _read_field(table: Table, slot: int, bit_offset: int, bits: int) -> int:
     """Return the `bits` bits at `bit_offset` in the entry `slot`."""
-    address, shift = _locate_field(table, slot, bit_offset)
-    return load64(address) >> shift & (1 << bits) - 1
+    first_byte, shift = _locate_field(table, slot, bit_offset)
+    return load64(first_byte) >> shift & (1 << bits) - 1
 
 
 @inline
 def _write_field(table: Table, slot: int, bit_offset: int, value: int) -> None:
     """Write `value` to the field at `bit_offset` in the entry `slot`, which must be 0."""
-    address, shift = _locate_field(table, slot, bit_offset)
-    store64(address, load64(address) | value << shift)
+    first_byte, shift = _locate_field(table, slot, bit_offset)
+    store64(first_byte, load64(first_byte) | value << shift)
 
 
 @inline
 def _get_filter_and_tags(table: Table, slot: int) -> Pointer:
     """Return the overflow filter (item 0) and the tags of the bucket that contains `slot`."""
-    bucket_end = get_bucket_address(table, slot) + BUCKET_BYTES
-    return make_pointer(bucket_end - 2 * (table.bucket_size + 1), np.uint16)
+    bucket_end = get_bucket(table, slot) + BUCKET_BYTES
+    return cast_pointer(bucket_end - 2 * (table.bucket_size + 1), np.uint16)
 
 
 @inline
@@ -274,16 +295,12 @@ def read_key(table: Table, slot: int) -> int:
 
 
 @inline
-def _decode_value(codebook: int, bits: int, code: int) -> float:
-    """Return item `code` of the float32 array at address `codebook`.
+def _decode_value(codebook: Pointer, bits: int, code: int) -> float:
+    """Return `codebook[code]`, or the float whose bit pattern is `code` if there is no codebook.
 
-    If `bits` is UNQUANTIZED_BITS, returns the float whose bit pattern is `code` instead.
+    There is none if `bits` is UNQUANTIZED_BITS, or 0 as for the highest order's backoff weights.
     """
-    return (
-        bits_to_float(code)
-        if bits == UNQUANTIZED_BITS
-        else make_pointer(codebook, np.float32)[code]
-    )
+    return codebook[code] if bits & UNQUANTIZED_BITS - 1 else bits_to_float(code)
 
 
 @inline
@@ -331,7 +348,7 @@ def prefetch_entry(table: Table, context: int, word: int) -> None:
     """Prefetch the primary bucket in `table` of the n-gram (`context`, `word`)."""
     bucket_count = table.block_count * table.buckets_per_block
     bucket = scale_hash(hash_key(table, context, word), bucket_count)
-    prefetch(table.address + bucket * BUCKET_BYTES)
+    prefetch(table.buckets + bucket * BUCKET_BYTES)
 
 
 @inline
@@ -343,26 +360,26 @@ def collect_indices(flags: Pointer, count: int, indices: Pointer) -> int:
     index_count, offsets = ZERO, ZERO
     for start in range(0, count, 64):
         size = min(count - start, 64)
-        mask = compare_bytes(get_address(flags) + start, 1) & shift_right(-1, 64 - size)
+        mask = compare_bytes(flags + start, 1) & shift_right(-1, 64 - size)
         for _ in range((size + 3) >> 2):
-            store64(get_address(indices) + 2 * index_count, SET_BIT_POSITIONS[mask & 15] + offsets)
+            store64(indices + index_count, SET_BIT_POSITIONS[mask & 15] + offsets)
             index_count += count_ones(mask & 15)
             mask, offsets = shift_right(mask, 4), offsets + 0x0004_0004_0004_0004
     return index_count
 
 
 @inline
-def _match_tags(table: Table, address: int, key: int) -> int:
-    """Return a bit mask of the positions in the bucket at `address` whose tag is that of `key`."""
-    tags_address = address + BUCKET_BYTES - 2 * MAX_BUCKET_SIZE
-    return compare_shorts(tags_address, key) >> MAX_BUCKET_SIZE - table.bucket_size
+def _match_tags(table: Table, bucket: Pointer, key: int) -> int:
+    """Return a bit mask of the positions in `bucket` whose tag is that of `key`."""
+    last_shorts = bucket + (BUCKET_BYTES - 2 * MAX_BUCKET_SIZE)
+    return compare_shorts(last_shorts, key) >> MAX_BUCKET_SIZE - table.bucket_size
 
 
 @inline
 def _probe_bucket(table: Table, bucket: int, key: int) -> int:
     """Return the slot of the stored `key` in `bucket` of `table`, or ABSENT."""
     first_slot, high_bits = bucket << POSITION_BITS, key >> TAG_BITS
-    matches = _match_tags(table, get_bucket_address(table, first_slot), key)
+    matches = _match_tags(table, get_bucket(table, first_slot), key)
     while (
         matches & matches - 1
         and _read_high_bits(table, first_slot + count_trailing_zeros(matches)) != high_bits
@@ -381,43 +398,37 @@ def find_entries(
     Sets `slots[i]` to its slot or ABSENT, and `codes[i]` to its entry for `unpack_codes`. Only the
     loop that reads the buckets is scalar, and it is short so that many cache misses overlap.
     """
-    addresses, keys = (
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-    )
-    positions, filters = (
-        allocate_on_stack(ARRAY_SIZE, np.int64),
-        allocate_on_stack(ARRAY_SIZE, np.uint16),
-    )
-    needs_retry, retry_indices = (
-        allocate_on_stack(ARRAY_SIZE, np.uint8),
-        allocate_on_stack(ARRAY_SIZE, np.uint16),
-    )
+    offsets = allocate_on_stack(ARRAY_SIZE, np.int64)  # of the bucket to read, in bytes
+    keys = allocate_on_stack(ARRAY_SIZE, np.int64)
+    positions = allocate_on_stack(ARRAY_SIZE, np.int64)
+    filters = allocate_on_stack(ARRAY_SIZE, np.uint16)
+    needs_retry = allocate_on_stack(ARRAY_SIZE, np.uint8)
+    retry_indices = allocate_on_stack(ARRAY_SIZE, np.uint16)
     bucket_count = table.block_count * table.buckets_per_block
     for i in range(count):
         hashed = hash_key(table, contexts[i], words[i])
-        addresses[i] = table.address + scale_hash(hashed, bucket_count) * BUCKET_BYTES
+        offsets[i] = scale_hash(hashed, bucket_count) * BUCKET_BYTES
         keys[i] = make_stored_key(extract_remainder(table, hashed), True)
     for i in range(min(count, PREFETCH_DISTANCE)):
-        prefetch(addresses[i])
-        addresses[count + i] = addresses[i]
+        prefetch(table.buckets + offsets[i])
+        offsets[count + i] = offsets[i]
 
     # One load covers a quantized entry. Of an unquantized entry, it reads the key's high bits.
     code_bits, high_bit_count = table.prob_bits + table.backoff_bits, _count_high_bits(table)
     skipped_bits = code_bits if table.prob_bits == UNQUANTIZED_BITS else 0
     filter_offset = BUCKET_BYTES - 2 * (table.bucket_size + 1)
     for i in range(count):
-        prefetch(addresses[i + min(count, PREFETCH_DISTANCE)])
-        address = addresses[i]
-        position = positions[i] = count_trailing_zeros(_match_tags(table, address, keys[i]))
+        prefetch(table.buckets + offsets[i + min(count, PREFETCH_DISTANCE)])
+        first_byte = table.buckets + offsets[i]
+        position = positions[i] = count_trailing_zeros(_match_tags(table, first_byte, keys[i]))
         bit = (position & MAX_BUCKET_SIZE - 1) * (code_bits + high_bit_count) + skipped_bits
-        filters[i] = make_pointer(address + filter_offset, np.uint16)[0]
-        codes[i] = shift_right(load64(address + (bit >> 3)), bit & 7)
+        filters[i] = cast_pointer(first_byte + filter_offset, np.uint16)[0]
+        codes[i] = shift_right(load64(first_byte + (bit >> 3)), bit & 7)
     for i in range(count):
         high_bits = shift_right(codes[i], code_bits - skipped_bits) & (1 << high_bit_count) - 1
         has_tag = positions[i] < MAX_BUCKET_SIZE
         is_found = has_tag & (high_bits == shift_right(keys[i], TAG_BITS))
-        slot = shift_right(addresses[i] - table.address, 2) + positions[i]
+        slot = shift_right(offsets[i], 2) + positions[i]
         slots[i] = slot if is_found else ABSENT
         has_overflowed = shift_right(filters[i], shift_right(keys[i], 1) & FILTER_BITS - 1) & 1
         needs_retry[i] = (not is_found) & (has_tag | has_overflowed)
@@ -425,18 +436,18 @@ def find_entries(
     retry_count = collect_indices(needs_retry, count, retry_indices)
     for retry in range(retry_count):
         i = int64(retry_indices[retry])
-        bucket = (addresses[i] - table.address) // BUCKET_BYTES
+        bucket = offsets[i] // BUCKET_BYTES
         if positions[i] < MAX_BUCKET_SIZE:  # rare: the first equal tag belongs to another key
             slots[i] = _probe_bucket(table, bucket, keys[i])
         if slots[i] == ABSENT and compute_overflow_flag(keys[i] >> 1):
             block = scale_hash(hash_key(table, contexts[i], words[i]), table.block_count)
             bucket = get_alternate_bucket(table, block, bucket, keys[i] >> 1, 1)
             keys[i] = make_stored_key(keys[i] >> 1, False)
-        addresses[i] = bucket
-        prefetch(table.address + bucket * BUCKET_BYTES)
+        offsets[i] = bucket * BUCKET_BYTES
+        prefetch(table.buckets + offsets[i])
     for retry in range(retry_count):
         i = int64(retry_indices[retry])
-        slot = slots[i] = _probe_bucket(table, addresses[i], keys[i])
+        slot = slots[i] = _probe_bucket(table, offsets[i] // BUCKET_BYTES, keys[i])
         codes[i] = _read_field(table, max(slot, 0), ZERO, code_bits - skipped_bits)
     for i in range(count if skipped_bits else 0):
         slot = max(slots[i], 0)

@@ -17,13 +17,18 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Struct, field
 
-from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
+from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array, UInt8Array
 from ngramd.common.packed_array import PackedArray, read_packed_item
+from ngramd.errors import ModelFormatError
+from ngramd.io.container import RECOVERY_HINT
 from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import ZERO, int64, make_pointer
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.jit.pointers import Pointer, get_pointer
+from ngramd.models.arguments import check_sequences
 from ngramd.vocabulary.vocabulary import BOS, EOS
 
 FAN_OUT = 16  # of the range-minimum tree over the LCP array
+_INVALID_INDEX = f"The model is corrupt: its suffix array is inconsistent. {RECOVERY_HINT}"
 
 Smoothing: TypeAlias = Literal["jelinek-mercer", "mle"]
 
@@ -37,21 +42,34 @@ class Header(Struct):
     max_lcp: int = field(name="longest_repeat")  # in tokens, within a sentence
 
 
+class StoredIndex(NamedTuple):
+    """The arrays of a suffix array, as Python passes them to a kernel. `Index` describes them."""
+
+    first_rows: Int64Array
+    previous_rows: UInt8Array
+    next_ids: UInt8Array
+    lcp_tree: UInt8Array
+    level_offsets: Int64Array
+    last_eos_row: int
+    row_bits: int
+    id_bits: int
+    lcp_bits: int
+
+
 class Index(NamedTuple):
-    """The sizes and section addresses of a suffix array. Kernels receive it as one int64 array."""
+    """A suffix array inside a kernel."""
 
     row_count: int
+    vocabulary_size: int
     last_eos_row: int
-    first_rows: int  # int64[vocabulary_size + 1]: the first row of each word
-    previous_rows: int  # packed[row_count]: psi, which increases within a word's rows
-    row_bits: int
-    next_ids: int  # packed[row_count]: the id of the next token
-    id_bits: int
-    # Packed. Level 0 is the LCP array, with one extra item: the tokens that a row shares with the
-    # preceding row, within a sentence. Each further level holds the minimum of FAN_OUT items.
-    lcp_tree: int
-    lcp_bits: int
-    level_offsets: int  # int64[]: the first item of each level of `lcp_tree`
+    first_rows: Pointer  # [vocabulary_size + 1]: the first row of each word
+    previous_rows: PackedArray  # [row_count]: psi, which increases within a word's rows
+    next_ids: PackedArray  # [row_count]: the id of the next token
+    # Level 0 is the LCP array, with one extra item: the tokens that a row shares with the preceding
+    # row, within a sentence. Each further level holds the minimum of FAN_OUT items.
+    lcp_tree: PackedArray
+    level_count: int
+    level_offsets: Pointer  # [level_count + 1]: the first item of each level of `lcp_tree`
 
 
 def compute_level_sizes(row_count: int) -> list[int]:
@@ -74,40 +92,43 @@ def plan_packed_sections(header: Header, vocabulary_size: int) -> dict[str, tupl
     }
 
 
-class Layout:
-    """An `Index` stored as the array `fields`, with references to the arrays it points to."""
-
-    def __init__(self, header: Header, vocabulary_size: int, arrays: Mapping[str, Array]) -> None:
-        self._arrays = arrays
-        self._level_offsets = np.cumsum([0, *compute_level_sizes(header.row_count)])
-        sections = plan_packed_sections(header, vocabulary_size)
-        index = Index(
-            row_count=header.row_count,
-            last_eos_row=header.last_eos_row,
-            first_rows=arrays["first_rows"].ctypes.data,
-            previous_rows=arrays["previous"].ctypes.data,
-            row_bits=sections["previous"][1],
-            next_ids=arrays["following"].ctypes.data,
-            id_bits=sections["following"][1],
-            lcp_tree=arrays["shared"].ctypes.data,
-            lcp_bits=sections["shared"][1],
-            level_offsets=self._level_offsets.ctypes.data,
-        )
-        self.fields: Int64Array = np.array(index)
+def build_stored_index(header: Header, arrays: Mapping[str, Array]) -> StoredIndex:
+    """Return the suffix array that has `header` and the sections `arrays`."""
+    sections = plan_packed_sections(header, len(arrays["first_rows"]) - 1)
+    return StoredIndex(
+        first_rows=arrays["first_rows"],
+        previous_rows=arrays["previous"],
+        next_ids=arrays["following"],
+        lcp_tree=arrays["shared"],
+        level_offsets=np.cumsum([0, *compute_level_sizes(header.row_count)]),
+        last_eos_row=header.last_eos_row,
+        row_bits=sections["previous"][1],
+        id_bits=sections["following"][1],
+        lcp_bits=sections["shared"][1],
+    )
 
 
 @inline
-def get_index(fields: Int64Array) -> Index:
-    """Return the `Index` whose values are `fields`."""
-    f = fields
-    return Index(f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9])
+def get_index(stored: StoredIndex) -> Index:
+    vocabulary_size = len(stored.first_rows) - 1
+    return Index(
+        row_count=stored.first_rows[vocabulary_size],
+        vocabulary_size=vocabulary_size,
+        last_eos_row=stored.last_eos_row,
+        first_rows=get_pointer(stored.first_rows),
+        previous_rows=PackedArray(get_pointer(stored.previous_rows), stored.row_bits),
+        next_ids=PackedArray(get_pointer(stored.next_ids), stored.id_bits),
+        lcp_tree=PackedArray(get_pointer(stored.lcp_tree), stored.lcp_bits),
+        level_count=len(stored.level_offsets) - 1,
+        level_offsets=get_pointer(stored.level_offsets),
+    )
 
 
 @inline
 def get_word_rows(index: Index, word: int) -> tuple[int, int]:
     """Return the half-open interval of the rows of `word` in `index`."""
-    first_rows, word = make_pointer(index.first_rows, np.int64), EOS if word == BOS else int64(word)
-    return first_rows[word], first_rows[word + 1]
+    word = EOS if word == BOS else int64(word)
+    return index.first_rows[word], index.first_rows[word + 1]
 
 
 @internal_kernel
@@ -116,7 +137,7 @@ def narrow_interval(index: Index, low: int, high: int, start: int, stop: int) ->
 
     The rows in [`low`, `high`) must belong to one word. The result is a half-open interval.
     """
-    previous_rows = PackedArray(index.previous_rows, index.row_bits)
+    previous_rows = index.previous_rows
     while low < high:  # both bounds share one search until it probes a row between them
         middle = (low + high) >> 1
         row = read_packed_item(previous_rows, middle)
@@ -153,30 +174,41 @@ def widen_interval(index: Index, start: int, stop: int, length: int) -> tuple[in
     )
 
 
+@inline
+def _read_lcp(index: Index, level: int, row: int) -> int:
+    """Return item `row` of `level` of the LCP tree. Only a corrupt tree leads a search outside."""
+    if level >= index.level_count:
+        raise ModelFormatError(_INVALID_INDEX)
+    item = index.level_offsets[level] + row
+    if (row < 0) | (item >= index.level_offsets[level + 1]):
+        raise ModelFormatError(_INVALID_INDEX)
+    return read_packed_item(index.lcp_tree, item)
+
+
 @internal_kernel
 def _find_smaller_lcp(index: Index, row: int, length: int, step: int) -> int:
     """Return the row nearest to `row` in direction `step` whose LCP is less than `length`.
 
     The search terminates because the first and the last LCP are 0.
     """
-    tree = PackedArray(index.lcp_tree, index.lcp_bits)
-    level_offsets = make_pointer(index.level_offsets, np.int64)
-    first_child, level = (0 if step > 0 else FAN_OUT - 1), 0
-    while read_packed_item(tree, level_offsets[level] + row) >= length:
+    first_child, level = (0 if step > 0 else FAN_OUT - 1), ZERO
+    while _read_lcp(index, level, row) >= length:
         row += step
         if row % FAN_OUT == first_child:  # the parent's minimum covers the whole group
             row, level = row // FAN_OUT, level + 1
     while level:
         row, level = row * FAN_OUT + first_child, level - 1
-        while read_packed_item(tree, level_offsets[level] + row) >= length:
+        while _read_lcp(index, level, row) >= length:
             row += step
     return row
 
 
 @kernel
-def count_sequences(fields: Int64Array, ids: Int32Array, offsets: Int64Array) -> Int64Array:
+def count_sequences(stored: StoredIndex, ids: Int32Array, offsets: Int64Array) -> Int64Array:
     """Return the number of occurrences of `ids[offsets[i]:offsets[i + 1]]` for each i."""
-    index, counts = get_index(fields), np.empty(len(offsets) - 1, np.int64)
+    index = get_index(stored)
+    check_sequences(ids, offsets, index.vocabulary_size)
+    counts = np.empty(len(offsets) - 1, np.int64)
     for sequence in range(len(counts)):
         start, stop = ZERO, ZERO
         for i in range(offsets[sequence], offsets[sequence + 1]):
@@ -196,18 +228,25 @@ def count_sequences(fields: Int64Array, ids: Int32Array, offsets: Int64Array) ->
     return counts
 
 
+@inline
+def _read_next_id(index: Index, row: int) -> int:
+    word = read_packed_item(index.next_ids, row)
+    if word >= index.vocabulary_size:  # checking all rows would slow down every load
+        raise ModelFormatError(_INVALID_INDEX)
+    return word
+
+
 @kernel
-def get_next_id(fields: Int64Array, row: int) -> int:
+def get_next_id(stored: StoredIndex, row: int) -> int:
     """Return the id of the token that follows the token at `row`."""
-    index = get_index(fields)
-    return read_packed_item(PackedArray(index.next_ids, index.id_bits), row)
+    return _read_next_id(get_index(stored), row)
 
 
 @kernel
 def accumulate_successors(
-    fields: Int64Array, start: int, stop: int, weight: float, totals: Float64Array
+    stored: StoredIndex, start: int, stop: int, weight: float, totals: Float64Array
 ) -> None:
     """Add `weight` to `totals[id]` for the id that follows each row in [`start`, `stop`)."""
-    index = get_index(fields)
+    index = get_index(stored)
     for row in range(start, stop):
-        totals[read_packed_item(PackedArray(index.next_ids, index.id_bits), row)] += weight
+        totals[_read_next_id(index, row)] += weight

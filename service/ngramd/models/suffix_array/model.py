@@ -13,8 +13,8 @@ from ngramd.models.base import LoadableModel, ModelDescription, TokenScores
 from ngramd.models.sampling import sample_index
 from ngramd.models.suffix_array.index import (
     Header,
-    Layout,
     accumulate_successors,
+    build_stored_index,
     count_sequences,
     get_next_id,
     plan_packed_sections,
@@ -34,23 +34,33 @@ class SuffixArrayModel(LoadableModel):
     token_cost = 20
 
     def __init__(self, file: ModelFile, vocabulary: Vocabulary) -> None:
-        self.vocabulary, vocabulary_size = vocabulary, len(vocabulary)
+        super().__init__(file, vocabulary)
+        vocabulary_size = len(vocabulary)
         self.header = header = msgspec.convert(file.metadata["model"], Header)
         self.smoothed = header.smoothing != "mle"
-        self._first_rows = file.get_array("first_rows", np.int64, vocabulary_size + 1)
+        self._first_rows = file.get_offsets("first_rows", vocabulary_size)
         if self._first_rows[-1] != header.row_count:
             raise file.make_corruption_error(
                 f"header field rows must be {self._first_rows[-1]}, got {header.row_count}"
             )
+        if self._first_rows[EOS] == self._first_rows[EOS + 1]:
+            raise file.make_corruption_error("its section first_rows lists no sentence")
+        for name, value in (("last_end", header.last_eos_row), ("longest_repeat", header.max_lcp)):
+            if not 0 <= value <= header.row_count:
+                raise file.make_corruption_error(
+                    f"header field {name} must be from 0 to {header.row_count}, got {value}"
+                )
         arrays = {
             name: file.get_array(name, np.uint8, compute_packed_size(*size))
             for name, size in plan_packed_sections(header, vocabulary_size).items()
         }
-        self._layout = Layout(header, vocabulary_size, {"first_rows": self._first_rows, **arrays})
-        self._fields, self._uniform_prob = self._layout.fields, 1 / (vocabulary_size - 1)
+        self._index = build_stored_index(header, {"first_rows": self._first_rows, **arrays})
+        self._uniform_prob = 1 / (vocabulary_size - 1)
         self._weights = np.ones(GROUP_COUNT, np.float32)
         if self.smoothed:
             self._weights[:] = file.get_array("weights", np.float32, GROUP_COUNT)
+        if not ((self._weights >= 0) & (self._weights <= 1)).all():
+            raise file.make_corruption_error("its section weights has values outside 0 to 1")
         # A distribution visits every word, and each occurrence of the context's last word.
         self.prediction_cost = self.token_cost + vocabulary_size // 4 + header.row_count // 4_000
 
@@ -74,18 +84,18 @@ class SuffixArrayModel(LoadableModel):
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> TokenScores:
         return TokenScores(
-            *score_sequences(self._fields, self._weights, self._uniform_prob, states, ids, offsets)
+            *score_sequences(self._index, self._weights, self._uniform_prob, states, ids, offsets)
         )
 
     def compute_distribution(self, state: Int64Array) -> Float64Array:
         intervals, weights, uniform_weight = compute_mixture_weights(
-            self._fields, self._weights, state
+            self._index, self._weights, state
         )
         probs = np.diff(self._first_rows) * (weights[0] / self.header.row_count)
         probs += uniform_weight * self._uniform_prob
         for level in np.flatnonzero(weights[1:]) + 1:
             start, stop = intervals[level, START], intervals[level, STOP]
-            accumulate_successors(self._fields, start, stop, weights[level] / (stop - start), probs)
+            accumulate_successors(self._index, start, stop, weights[level] / (stop - start), probs)
         with np.errstate(divide="ignore"):
             log_probs: Float64Array = np.log(probs, out=probs)
         log_probs[BOS] = -math.inf
@@ -94,14 +104,14 @@ class SuffixArrayModel(LoadableModel):
     def sample_token(self, state: Int64Array, rng: Random) -> int:
         """Return an id drawn after `state` from one suffix's occurrences or the uniform term."""
         intervals, weights, uniform_weight = compute_mixture_weights(
-            self._fields, self._weights, state
+            self._index, self._weights, state
         )
         level = sample_index(np.append(weights, uniform_weight), rng)
         if level < len(weights):
             row = rng.randrange(intervals[level, START], intervals[level, STOP])
-            return get_next_id(self._fields, row)
+            return get_next_id(self._index, row)
         token = rng.randrange(BOS, len(self.vocabulary))
         return UNK if token == BOS else token
 
     def count_occurrences(self, ids: Int32Array, offsets: Int64Array) -> Int64Array:
-        return count_sequences(self._fields, ids, offsets)
+        return count_sequences(self._index, ids, offsets)

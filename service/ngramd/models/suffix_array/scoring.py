@@ -15,10 +15,13 @@ import math
 import numpy as np
 
 from ngramd.common.arrays import Float32Array, Float64Array, Int32Array, Int64Array
+from ngramd.errors import InputError
 from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.intrinsics import ZERO
+from ngramd.models.arguments import INVALID_STATE, check_sequences, check_state_count
 from ngramd.models.suffix_array.index import (
     Index,
+    StoredIndex,
     get_index,
     get_word_rows,
     narrow_interval,
@@ -33,6 +36,7 @@ LENGTH, STATE_SIZE = 2, 3  # a state is (START, STOP, LENGTH)
 LENGTH_CLASSES, COUNT_CLASSES = 12, 16
 GROUP_COUNT = LENGTH_CLASSES * COUNT_CLASSES * COUNT_CLASSES
 NO_GROUP = -1
+MAX_STATE_LENGTH = 1 << 31  # in tokens
 
 
 @inline
@@ -53,6 +57,17 @@ def count_continuations(intervals: Int64Array, level: int) -> int:
     """Return c(hw) for the suffix h at `intervals[level]` and `match_token`'s last word w."""
     count: int = intervals[level, NEXT_STOP] - intervals[level, NEXT_START]
     return count
+
+
+@internal_kernel
+def _check_state(index: Index, state: Int64Array) -> None:
+    """Raise InputError unless `state` is in the range of `index`."""
+    if not (
+        len(state) == STATE_SIZE
+        and 0 <= state[START] < state[STOP] <= index.row_count
+        and 0 <= state[LENGTH] <= MAX_STATE_LENGTH
+    ):
+        raise InputError(INVALID_STATE, "states")
 
 
 @internal_kernel
@@ -151,7 +166,7 @@ def _classify_count(count: int) -> int:
 
 @kernel
 def score_sequences(
-    fields: Int64Array,
+    stored: StoredIndex,
     weights: Float32Array,
     uniform_prob: float,
     states: Int64Array,
@@ -161,14 +176,17 @@ def score_sequences(
     """Return the fields of `TokenScores` for each `ids[offsets[i]:offsets[i + 1]]`.
 
     Sequence i is scored after `states[i]`, or after the only row of `states`. The counts in the
-    index `fields` are interpolated by `weights`, starting from `uniform_prob`.
+    index `stored` are interpolated by `weights`, starting from `uniform_prob`.
     """
-    index, intervals = get_index(fields), np.empty((MAX_LEVELS, COLUMN_COUNT), np.int64)
+    index, intervals = get_index(stored), np.empty((MAX_LEVELS, COLUMN_COUNT), np.int64)
+    check_sequences(ids, offsets, index.vocabulary_size)
+    check_state_count(states, offsets)
     log_probs, orders = np.zeros(len(ids), np.float64), np.zeros(len(ids), np.int32)
     end_states = np.empty((len(offsets) - 1, STATE_SIZE), np.int64)
     start_intervals, expanded_state = np.empty_like(intervals), (-1, -1, -1)
     for sequence in range(len(end_states)):
         state = states[min(sequence, len(states) - 1)]
+        _check_state(index, state)
         length = state[LENGTH]
         if expanded_state != (state[START], state[STOP], length):
             expanded_state = state[START], state[STOP], length
@@ -198,11 +216,12 @@ def score_sequences(
 
 @kernel
 def compute_mixture_weights(
-    fields: Int64Array, weights: Float32Array, state: Int64Array
+    stored: StoredIndex, weights: Float32Array, state: Int64Array
 ) -> tuple[Int64Array, Float64Array, float]:
     """Return the intervals of `state`, each level's total weight, and the uniform term's weight."""
-    intervals = np.zeros((MAX_LEVELS, COLUMN_COUNT), np.int64)
-    expand_state(get_index(fields), state[START], state[STOP], state[LENGTH], intervals)
+    index, intervals = get_index(stored), np.zeros((MAX_LEVELS, COLUMN_COUNT), np.int64)
+    _check_state(index, state)
+    expand_state(index, state[START], state[STOP], state[LENGTH], intervals)
     top_level = get_top_level(state[LENGTH])
     level_weights, remaining_weight = np.zeros(top_level + 1, np.float64), 1.0
     for level in range(top_level, -1, -1):

@@ -10,15 +10,8 @@ import numpy as np
 
 from ngramd.common.arrays import Int32Array, Int64Array
 from ngramd.jit import inline, kernel
-from ngramd.jit.intrinsics import (
-    get_address,
-    int64,
-    load64,
-    make_pointer,
-    prefetch,
-    shift_right,
-    wrapping_multiply,
-)
+from ngramd.jit.intrinsics import int64, shift_right, wrapping_multiply
+from ngramd.jit.pointers import Pointer, get_pointer, load64, prefetch
 from ngramd.training.ngram.rows import NO_WORD
 
 HASH_MULTIPLIER = 0x5851F42D4C957F2D
@@ -27,9 +20,9 @@ PREFETCH_DISTANCE = 24
 
 
 @inline
-def _load_last_ids(address: int, size: int) -> int:
-    """Return the last two ids of the `size` bytes at `address`, or the only one."""
-    return load64(address + size - 8) if size > 4 else int64(make_pointer(address, np.int32)[0])
+def _load_last_ids(ids: Pointer, width: int) -> int:
+    """Return the last two of the `width` `ids`, or the only one."""
+    return load64(ids + width - 2) if width > 1 else int64(ids[0])
 
 
 @inline
@@ -61,14 +54,14 @@ def _hash_rows(
     ids: Int32Array, rows: Int32Array, start_column: int, stop_column: int, seed: int
 ) -> Int64Array:
     """Return the hash of each of `ids[rows, start_column:stop_column]`."""
-    base, stride = get_address(ids) + 4 * start_column, 4 * ids.shape[1]
-    size, hashes = 4 * (stop_column - start_column), np.empty(len(rows), np.int64)
+    base, stride = get_pointer(ids) + start_column, ids.shape[1]
+    width, hashes = stop_column - start_column, np.empty(len(rows), np.int64)
     for index in range(len(rows)):
-        address = base + stride * rows[index]
-        state, offset = _load_last_ids(address, size) + seed, 0
-        while offset < size - 8:
-            state = _mix_hash(state) ^ load64(address + offset)
-            offset += 8
+        row_ids = base + stride * rows[index]
+        state, offset = _load_last_ids(row_ids, width) + seed, 0
+        while offset < width - 2:
+            state = _mix_hash(state) ^ load64(row_ids + offset)
+            offset += 2
         hashes[index] = _mix_hash(_mix_hash(state))
     return hashes
 
@@ -82,7 +75,7 @@ def _index_hashes(hashes: Int64Array, rows: Int32Array) -> tuple[Int32Array, Int
     distinct_count = 0
     for index in range(len(rows)):
         next_hash = hashes[np.uint64(min(index + PREFETCH_DISTANCE, len(rows) - 1))]
-        prefetch(get_address(table) + 8 * (shift_right(next_hash, 32) * slot_count >> 32))
+        prefetch(get_pointer(table) + (shift_right(next_hash, 32) * slot_count >> 32))
         slot, tag = shift_right(hashes[index], 32) * slot_count >> 32, hashes[index] << 32
         entry = table[np.uint64(slot)]
         while (entry != 0) & (entry & ~LOW_HALF != tag):
@@ -108,16 +101,16 @@ def _are_rows_equal(
 
     Only the columns `start_column:stop_column` are compared.
     """
-    base, stride = get_address(ids) + 4 * start_column, 4 * ids.shape[1]
-    size, difference = 4 * (stop_column - start_column), 0
+    base, stride = get_pointer(ids) + start_column, ids.shape[1]
+    width, difference = stop_column - start_column, 0
     for index in range(len(rows)):
         first_row = first_rows[np.uint32(numbers[index])]
         if first_row != rows[index]:
-            address, other, offset = base + stride * rows[index], base + stride * first_row, 0
-            difference |= _load_last_ids(address, size) ^ _load_last_ids(other, size)
-            while offset < size - 8 and load64(address + offset) == load64(other + offset):
-                offset += 8
-            difference |= offset < size - 8
+            row_ids, other, offset = base + stride * rows[index], base + stride * first_row, 0
+            difference |= _load_last_ids(row_ids, width) ^ _load_last_ids(other, width)
+            while offset < width - 2 and load64(row_ids + offset) == load64(other + offset):
+                offset += 2
+            difference |= offset < width - 2
     return difference == 0
 
 
@@ -147,10 +140,7 @@ def sort_rows_by_class(ids: Int32Array, wildcard: int) -> tuple[Int32Array, Int6
 def reverse_rows(ids: Int32Array, first_id: int, output: Int32Array) -> None:
     """Write each row of `ids` reversed to `output`, after `first_id` if `output` is wider."""
     width, output_width = ids.shape[1], output.shape[1]
-    source, target = (
-        make_pointer(get_address(ids), np.int32),
-        make_pointer(get_address(output), np.int32),
-    )
+    source, target = (get_pointer(ids), get_pointer(output))
     for row in range(len(ids)):
         target[row * output_width] = first_id
     for column in range(width):

@@ -7,8 +7,13 @@ from ngramd.common.arrays import Array, Int32Array
 from ngramd.common.packed_array import pack_array
 from ngramd.common.parallel import Workers
 from ngramd.errors import InputError
-from ngramd.models.ngram.table import UNQUANTIZED_BITS
-from ngramd.models.suffix_array.index import Header, Layout, Smoothing, plan_packed_sections
+from ngramd.models.ngram.geometry import UNQUANTIZED_BITS
+from ngramd.models.suffix_array.index import (
+    Header,
+    Smoothing,
+    build_stored_index,
+    plan_packed_sections,
+)
 from ngramd.training.suffix_array.sorting import sort_corpus
 from ngramd.training.suffix_array.weights import fit_weights
 from ngramd.vocabulary.vocabulary import Vocabulary
@@ -51,6 +56,6 @@ def build_suffix_array(
     for name, (_, bits) in plan_packed_sections(header, vocabulary_size).items():
         arrays[name] = pack_array(unpacked[name], bits)
     if config.smoothing != "mle":
-        layout = Layout(header, vocabulary_size, arrays)
-        arrays["weights"] = fit_weights(layout.fields, vocabulary_size, ids, heldout)
+        index = build_stored_index(header, arrays)
+        arrays["weights"] = fit_weights(index, vocabulary_size, ids, heldout)
     return header, arrays

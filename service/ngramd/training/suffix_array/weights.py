@@ -5,7 +5,7 @@ import numpy as np
 from ngramd.common.arrays import Float32Array, Int32Array, Int64Array
 from ngramd.jit import kernel
 from ngramd.jit.intrinsics import ZERO
-from ngramd.models.suffix_array.index import get_index
+from ngramd.models.suffix_array.index import StoredIndex, get_index
 from ngramd.models.suffix_array.scoring import (
     COLUMN_COUNT,
     GROUP_COUNT,
@@ -30,14 +30,14 @@ MAX_WEIGHT = 0.999
 
 
 def fit_weights(
-    fields: Int64Array, vocabulary_size: int, ids: Int32Array, heldout: Int32Array | None
+    stored: StoredIndex, vocabulary_size: int, ids: Int32Array, heldout: Int32Array | None
 ) -> Float32Array:
     """Return weights fitted on `ids` by leave-one-out, and then on `heldout` if it is set."""
     weights = np.full(GROUP_COUNT, 0.5)
     for text, held_out in ((ids, 1), (heldout, 0)):
         if text is None:
             continue
-        tokens = _collect_estimates(fields, *_sample_segments(text), held_out)
+        tokens = _collect_estimates(stored, *_sample_segments(text), held_out)
         prior_weights = weights
         for _ in range(ITERATION_COUNT):
             generated, reached = compute_expected_counts(weights, 1 / (vocabulary_size - 1), tokens)
@@ -59,13 +59,13 @@ def _sample_segments(ids: Int32Array) -> tuple[Int32Array, Int64Array]:
 
 @kernel
 def _collect_estimates(
-    fields: Int64Array, ids: Int32Array, offsets: Int64Array, held_out: int
+    stored: StoredIndex, ids: Int32Array, offsets: Int64Array, held_out: int
 ) -> TokenEstimates:
-    """Return the relative frequencies of each of `ids` after its contexts in the index `fields`.
+    """Return the relative frequencies of each of `ids` after its contexts in the index `stored`.
 
     `offsets` delimits the segments of `ids`. `held_out` is subtracted from each count.
     """
-    index, intervals = get_index(fields), np.empty((MAX_LEVELS, COLUMN_COUNT), np.int64)
+    index, intervals = get_index(stored), np.empty((MAX_LEVELS, COLUMN_COUNT), np.int64)
     groups = np.empty(len(ids) * MAX_LEVELS, np.int32)
     estimates = np.empty(len(ids) * MAX_LEVELS, np.float64)
     starts, estimate_count = np.zeros(len(ids) + 1, np.int64), 0

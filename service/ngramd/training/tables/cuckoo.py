@@ -4,14 +4,15 @@ import numpy as np
 
 from ngramd.common.arrays import Array, Int32Array, Int64Array
 from ngramd.jit import internal_kernel, kernel
-from ngramd.jit.intrinsics import int64, shift_right, wrapping_multiply
+from ngramd.jit.intrinsics import ZERO, int64, shift_right, wrapping_multiply
+from ngramd.models.ngram.geometry import POSITION_BITS
 from ngramd.models.ngram.table import (
-    POSITION_BITS,
     SCRAMBLE_1,
-    Table,
+    NgramTables,
     compute_overflow_flag,
     extract_remainder,
     get_alternate_bucket,
+    get_table,
     hash_key,
     make_stored_key,
     scale_hash,
@@ -25,7 +26,7 @@ SORT_BINS = 1 << 17  # enough that few keys of a block share a bin
 
 @kernel
 def hash_by_block(
-    table: Table,
+    tables: NgramTables,
     context_slots: Int64Array,
     context_indices: Int32Array,
     words: Int32Array,
@@ -36,8 +37,9 @@ def hash_by_block(
     """Write the n-grams' hashes to `hashes_out` and `codes` to `codes_out`, grouped by block.
 
     N-gram i is (`context_slots[context_indices[i]]`, `words[i]`). Return the output offset of each
-    block of `table`, followed by the total.
+    block of the only table of `tables`, followed by the total.
     """
+    table = get_table(tables, ZERO)
     hashes = np.empty(len(words), np.int64)
     starts = np.zeros(table.block_count + 2, np.int64)
     for i in range(len(words)):
@@ -54,13 +56,14 @@ def hash_by_block(
 
 @kernel
 def fill_block(
-    table: Table, block: int, hashes: Int64Array, codes: Array, starts: Int64Array
+    tables: NgramTables, block: int, hashes: Int64Array, codes: Array, starts: Int64Array
 ) -> bool:
-    """Insert the `hashes` and `codes` of `block` into `table`; return whether all fit.
+    """Insert the `hashes` and `codes` of `block` into the only table of `tables`.
 
-    Each shard's entries are at `starts[shard, block]:starts[shard, block + 1]`.
+    Returns whether all fit. A shard's entries are at `starts[shard, block:block + 2]`.
     """
-    hashes, codes = _gather_sorted_entries(table, block, hashes, codes, starts)
+    table = get_table(tables, ZERO)
+    hashes, codes = _gather_sorted_entries(table.block_count, block, hashes, codes, starts)
     first = block * table.buckets_per_block
     bucket_count = table.block_count * table.buckets_per_block
     primary_buckets, bucket_xors = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int32)
@@ -93,19 +96,19 @@ def fill_block(
 
 @kernel
 def _gather_sorted_entries(
-    table: Table, block: int, hashes: Int64Array, codes: Array, starts: Int64Array
+    block_count: int, block: int, hashes: Int64Array, codes: Array, starts: Int64Array
 ) -> tuple[Int64Array, Array]:
     """Return the `hashes` and `codes` of `block` from all shards, sorted by unsigned hash."""
     bins = np.zeros(SORT_BINS + 1, np.int32)
     for shard in range(len(starts)):
         for i in range(starts[shard, block], starts[shard, block + 1]):
-            bins[(shift_right(hashes[i], 32) * table.block_count >> 15 & SORT_BINS - 1) + 1] += 1
+            bins[(shift_right(hashes[i], 32) * block_count >> 15 & SORT_BINS - 1) + 1] += 1
     for i in range(SORT_BINS):
         bins[i + 1] += bins[i]
     sorted_hashes, sorted_codes = np.empty(bins[-1], np.int64), np.empty(bins[-1], np.uint32)
     for shard in range(len(starts)):
         for i in range(starts[shard, block], starts[shard, block + 1]):
-            bin_index = shift_right(hashes[i], 32) * table.block_count >> 15 & SORT_BINS - 1
+            bin_index = shift_right(hashes[i], 32) * block_count >> 15 & SORT_BINS - 1
             sorted_hashes[bins[bin_index]], sorted_codes[bins[bin_index]] = hashes[i], codes[i]
             bins[bin_index] += 1
     for i in range(1, len(sorted_hashes)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ngramd.common.arrays import Array, Float32Array, Float64Array, Int64Array
 from ngramd.jit import kernel
-from ngramd.models.ngram.table import UNQUANTIZED_BITS
+from ngramd.models.ngram.geometry import UNQUANTIZED_BITS
 
 GRID = np.float32(1 << 15)  # cells per log10, for histograms of too many distinct values
 CELLS_PER_LOG10 = 16  # for measuring density; finer cells would follow noise

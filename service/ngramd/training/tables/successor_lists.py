@@ -7,7 +7,7 @@ from ngramd.common.packed_array import PackedArray, write_packed_item
 from ngramd.common.parallel import Workers
 from ngramd.execution.spill import SpillStore
 from ngramd.jit import kernel
-from ngramd.jit.intrinsics import get_address
+from ngramd.jit.pointers import get_pointer
 from ngramd.models.ngram.successors import Successors, compute_id_bits, compute_successor_bytes
 from ngramd.training.tables.estimated_model import Shard, ShardLoader
 from ngramd.training.tables.quantization import Codebook
@@ -63,5 +63,5 @@ def _write_successors(successors: Successors, context_ids: Int32Array, ids: Int3
         is_same_context = i and context_ids[i] == context_ids[i - 1]
         index = index + 1 if is_same_context else successors.offsets[context_ids[i]]
         write_packed_item(
-            PackedArray(get_address(successors.packed), successors.bits), index, ids[i]
+            PackedArray(get_pointer(successors.packed), successors.bits), index, ids[i]
         )

@@ -8,7 +8,7 @@ from ngramd.errors import InputError
 from ngramd.execution.job import Job
 from ngramd.execution.spill import SpillStore
 from ngramd.models.loader import StoredModel, open_model, save_model
-from ngramd.models.ngram.table import UNQUANTIZED_BITS
+from ngramd.models.ngram.geometry import UNQUANTIZED_BITS
 from ngramd.tokenization.base import Tokenizer
 from ngramd.training.ngram.stream_linking import complete_ngrams
 from ngramd.training.tables.estimated_model import EstimatedModel

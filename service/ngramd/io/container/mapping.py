@@ -1,85 +1,32 @@
-"""Writing and memory-mapping the model container, which docs/file-format.md specifies."""
+"""Memory-mapping a container, verifying its checksum, and detecting that it is overwritten."""
 
-import math
 import mmap
 import os
-import struct
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock
-from typing import Any
+from time import perf_counter
 
-import msgspec
-import numpy as np
 import xxhash
 
-from ngramd.common.arrays import Array
+from ngramd.common.locking import ForkSafeLock
 from ngramd.errors import ModelFormatError
-from ngramd.io.atomic import atomic_write
-from ngramd.io.format_detection import describe_unsupported_file, starts_with
+from ngramd.io.container.layout import FORMAT_VERSION, MAGIC, PREAMBLE, RECOVERY_HINT, is_container
+from ngramd.io.format_detection import describe_unsupported_file
 
-MAGIC = b"\x89ngramd\n"
-FORMAT_VERSION = 1
-# Magic, format version, file size, header size, and a checksum of all the bytes that follow.
-PREAMBLE = struct.Struct("<8sQQQ16s")
-ALIGNMENT = 64  # a cache line
 READ_BYTES = 2**20
 # Longer than a tick of the clock for file timestamps: a write after this delay changes them.
 DEBOUNCE_S = 0.012
-RECOVERY_HINT = 'Copy it again, or rebuild it with "ngramd train" or "ngramd convert".'
+# Reading the file's status takes as long as scoring a sentence. Opening and overwriting a file
+# takes longer than this, so it cannot happen between two calls that are closer together.
+MAX_UNCHECKED_GAP_S = 8e-6
+MAX_UNCHECKED_RUN_S = 200e-6  # of such calls; it bounds the delay for a concurrent write
 
 
-class Section(msgspec.Struct):
-    offset: int = msgspec.field(name="offset")  # from the first aligned byte after the header
-    dtype: str = msgspec.field(name="dtype")
-    shape: tuple[int, ...] = msgspec.field(name="shape")
-
-
-class Header(msgspec.Struct):
-    metadata: dict[str, Any] = msgspec.field(name="metadata")
-    sections: dict[str, Section] = msgspec.field(name="sections")
-
-
-def _align_size(size: int) -> int:
-    return size + -size % ALIGNMENT
-
-
-def is_container(path: Path) -> bool:
-    """Return whether `path` is a regular file that starts with the container's magic bytes."""
-    return starts_with(path, MAGIC)
-
-
-def write_container(
-    path: Path, metadata: dict[str, Any], arrays: Mapping[str, Array], max_size: int | None = None
-) -> int:
-    """Write `metadata` and `arrays` to `path`, and return the file's size.
-
-    Nothing is written if that size exceeds `max_size`.
-    """
-    sections, parts, offset = {}, list[bytes | memoryview](), 0
-    for name, array in arrays.items():
-        sections[name] = Section(offset, array.dtype.str, array.shape)
-        parts += [array.reshape(-1).view(np.uint8).data, bytes(-array.nbytes % ALIGNMENT)]
-        offset += _align_size(array.nbytes)
-    header = msgspec.json.encode(Header(metadata, sections))
-    start = _align_size(PREAMBLE.size + len(header))
-    if max_size is not None and start + offset > max_size:
-        return start + offset
-    parts.insert(0, header.ljust(start - PREAMBLE.size, b"\0"))
-    checksum = xxhash.xxh3_128()
-    for part in parts:
-        checksum.update(part)
-    preamble = PREAMBLE.pack(MAGIC, FORMAT_VERSION, start + offset, len(header), checksum.digest())
-    with atomic_write(path) as temporary, temporary.open("wb") as file:
-        file.writelines([preamble, *parts])
-    return start + offset
-
-
-class ModelFile:
-    """A verified container, mapped read-only so that all processes share one copy."""
+class MappedFile:
+    """A verified container's bytes, mapped read-only so that all processes share one copy."""
 
     def __init__(self, path: Path, volatile: bool = False) -> None:
         """Open and verify `path`.
@@ -94,8 +41,9 @@ class ModelFile:
         weakref.finalize(self, os.close, self._descriptor)
         self._verified_status = self._read_status()
         self.size = self._verified_status[0]
-        self._verification_lock = Lock()
+        self._verification_lock = ForkSafeLock()
         self._is_overwritten = False
+        self._last_call_time = self._next_check_time = 0.0
         self.verification_count = 1
         header_size, checksum = self._read_preamble()
         self._preamble = PREAMBLE.pack(MAGIC, FORMAT_VERSION, self.size, header_size, checksum)
@@ -105,42 +53,30 @@ class ModelFile:
         read = self._read_bytes if volatile else self._view_bytes
         if self._compute_checksum(read) != checksum:
             raise self.make_corruption_error("its checksum does not match")
-        try:
-            header = msgspec.json.decode(read(PREAMBLE.size, header_size), type=Header)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise self.make_corruption_error("its header is unreadable") from error
         self.fingerprint = checksum.hex()
-        self.metadata = header.metadata
-        self._sections = header.sections
-        self._start = _align_size(PREAMBLE.size + header_size)
+        self._header_bytes = bytes(read(PREAMBLE.size, header_size))
 
-    def __contains__(self, section: str) -> bool:
-        return section in self._sections
+    def check_unchanged(self) -> None:
+        """Raise ModelFormatError if the file was overwritten. Call it before reading the map."""
+        now = perf_counter()
+        if now - self._last_call_time > MAX_UNCHECKED_GAP_S or now > self._next_check_time:
+            self._check_status()
+            now = perf_counter()
+            self._next_check_time = now + MAX_UNCHECKED_RUN_S
+        self._last_call_time = now
 
-    def get_array(self, name: str, dtype: type[np.generic], *shape: int | None) -> Array:
-        """Return the section `name`, which must have `dtype` and `shape` (None: any length)."""
-        section = self._sections.get(name)
-        if (
-            section is None
-            or section.dtype != np.dtype(dtype).str
-            or len(section.shape) != len(shape)
-            or any(
-                expected not in (None, actual)
-                for expected, actual in zip(shape, section.shape, strict=True)
-            )
-        ):
-            raise self.make_corruption_error(f"its section {name} does not match its header")
+    def _check_status(self) -> None:
         try:
-            return np.ndarray(section.shape, dtype, self._map, self._start + section.offset)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise self.make_corruption_error(f"its section {name} lies outside the file") from error
-
-    def get_size_excluding_sections(self, prefixes: tuple[str, ...]) -> int:
-        """Return the file's size without the sections whose names start with any of `prefixes`."""
-        return self.size - sum(
-            math.prod(section.shape) * np.dtype(section.dtype).itemsize
-            for name, section in self._sections.items()
-            if name.startswith(prefixes)
+            # A write within one tick of the clock for timestamps can leave the status as it is.
+            if self.is_intact() and self._map[: PREAMBLE.size] == self._preamble:
+                return
+            problem = "was overwritten"
+        except OSError as error:
+            problem = f"became unreadable ({error.strerror})"
+        self._next_check_time = 0.0
+        raise ModelFormatError(
+            f"{self.path} {problem} after it was loaded. Load it again. To replace a model that is "
+            'in use, write the new one under another name and rename it, as "mv" does.'
         )
 
     def has_changed(self) -> bool:
