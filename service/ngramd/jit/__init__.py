@@ -11,6 +11,7 @@ import numba
 
 from ngramd.jit.build import IS_CHECKED_BUILD
 from ngramd.jit.cache import KernelCache
+from ngramd.jit.forking import register_fork_handlers
 from ngramd.jit.linking import LinkOnlyCompiler
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -25,6 +26,8 @@ _INTERNAL_OPTIONS = {
     "_nrt": False,
     "pipeline_class": LinkOnlyCompiler,
 }
+
+register_fork_handlers()
 
 
 def kernel(function: FunctionT) -> FunctionT:

@@ -10,6 +10,12 @@ INVALID_ID = "ids must be at least 0 and below the size of the vocabulary."
 INVALID_STATE = "states must hold states of this model: one for all sequences, or one for each."
 
 
+def check_ids(ids: Int32Array, vocabulary_size: int) -> None:
+    """Raise InputError unless `ids`, which index a NumPy array, are below `vocabulary_size`."""
+    if len(ids) and not (ids.min() >= 0 and ids.max() < vocabulary_size):
+        raise InputError(INVALID_ID, "ids")
+
+
 @internal_kernel
 def check_sequences(ids: Int32Array, offsets: Int64Array, vocabulary_size: int) -> None:
     """Raise InputError unless `offsets` delimit `ids`, and those are below `vocabulary_size`."""

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from ngramd.common.arrays import Array
 from ngramd.errors import InputError, ModelFormatError
@@ -13,12 +12,12 @@ from ngramd.io.container import ModelFile, write_container
 from ngramd.models.base import LoadableModel
 from ngramd.models.neural.model import NeuralModel
 from ngramd.models.ngram.model import NgramModel
+from ngramd.models.stored_vocabulary import build_vocabulary_sections, read_vocabulary
 from ngramd.models.suffix_array.model import SuffixArrayModel
 from ngramd.schema.training import ModelKind
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.config import TokenizerConfig
 from ngramd.tokenization.factory import load_tokenizer
-from ngramd.vocabulary.hash_table import WordHashTable
 from ngramd.vocabulary.vocabulary import Vocabulary
 
 KINDS: dict[ModelKind, type[LoadableModel]] = {
@@ -27,9 +26,6 @@ KINDS: dict[ModelKind, type[LoadableModel]] = {
     "neural": NeuralModel,
 }
 SUFFIX = ".ngram"
-# Up to this size, the hash table is built at load: that takes tens of milliseconds, and saves 40
-# bytes per word in the file.
-MAX_VOCABULARY_HASHED_AT_LOAD = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -76,23 +72,9 @@ def save_model(
     The metadata is `kind`, the config of `tokenizer`, and `header`. The sections are those of
     `vocabulary`, and `arrays`.
     """
-    slots, word_bytes, word_offsets = vocabulary.hash_table
-    sections: dict[str, Array] = {"word_spellings": word_bytes}
-    if len(vocabulary) > MAX_VOCABULARY_HASHED_AT_LOAD:
-        sections = {"word_slots": slots, **sections, "word_offsets": word_offsets}
-    arrays = sections | arrays
+    arrays = build_vocabulary_sections(vocabulary) | arrays
     metadata = {"kind": kind, "tokenizer": tokenizer.config, "model": header}
     return write_container(path, metadata, arrays, max_size)
-
-
-def _read_vocabulary(file: ModelFile) -> Vocabulary:
-    """Return the vocabulary in `file`, building its hash table if that is not stored."""
-    word_bytes = file.get_array("word_spellings", np.uint8, None)
-    if "word_slots" not in file:
-        return Vocabulary.from_word_bytes(word_bytes)
-    offsets = file.get_array("word_offsets", np.int64, None)
-    slots = file.get_array("word_slots", np.int64, 2 * len(offsets) - 1, 2)
-    return Vocabulary(WordHashTable(slots, word_bytes, offsets))
 
 
 def open_model(path: Path) -> StoredModel:
@@ -102,10 +84,11 @@ def open_model(path: Path) -> StoredModel:
 
 def read_model(file: ModelFile) -> StoredModel:
     """Return the model in `file`, or raise ModelFormatError if its header is not supported."""
-    vocabulary = _read_vocabulary(file)
+    vocabulary = read_vocabulary(file)
     try:
         tokenizer = load_tokenizer(msgspec.convert(file.metadata["tokenizer"], TokenizerConfig))
-        return StoredModel(file, tokenizer, KINDS[file.metadata["kind"]](file, vocabulary))
+        kind = msgspec.convert(file.metadata["kind"], ModelKind)
+        return StoredModel(file, tokenizer, KINDS[kind](file, vocabulary))
     except (KeyError, msgspec.ValidationError) as error:
         raise ModelFormatError(
             f"{file.path} uses a feature that this release lacks ({error}). Upgrade ngramd."

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
-from ngramd.errors import InputError
-from ngramd.models.arguments import INVALID_ID
+from ngramd.models.arguments import check_ids
 from ngramd.models.base import (
     SMALL_VOCABULARY_SIZE,
     LanguageModel,
@@ -62,16 +61,11 @@ class MergedVocabulary:
             unknown_ids = np.flatnonzero(own_ids == UNK)
             self.components.append(Component(model, columns, own_ids, union_ids, unknown_ids))
 
-    def check_ids(self, ids: Int32Array) -> None:
-        """Raise InputError unless each of `ids` is in the merged vocabulary."""
-        if len(ids) and not (ids.min() >= 0 and ids.max() < len(self.vocabulary)):
-            raise InputError(INVALID_ID, "ids")
-
     def score_components(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> Iterator[TokenScores]:
         """Yield each component's `score_sequences` for the merged `states`, `ids` and `offsets`."""
-        self.check_ids(ids)
+        check_ids(ids, len(self.vocabulary))
         for component in self.components:
             own_states, own_ids = states[:, component.columns].copy(), component.own_ids[ids]
             scores = component.model.score_sequences(own_states, own_ids, offsets)
@@ -121,7 +115,7 @@ class MixtureModel(LanguageModel):
     def advance_states(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> Int64Array:
-        self.union.check_ids(ids)
+        check_ids(ids, len(self.vocabulary))
         return np.hstack(
             [
                 model.advance_states(states[:, columns].copy(), own_ids[ids], offsets)

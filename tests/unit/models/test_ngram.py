@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ngramd
-from ngramd.models import loader
+from ngramd.models import stored_vocabulary
 from ngramd.models.ngram import table
 from tests import reference
 from tests.reference import WORDS, arpa_models, corpora, generate_zipf_lines, join_sentences
@@ -154,7 +154,7 @@ def test_plan_table_for_twenty_million_words_fits_buckets_and_keys(bits, ngrams)
 
 def test_save_model_with_large_vocabulary_stores_hash_table(train, fixtures_directory, monkeypatch):
     small = train(fixtures_directory / "corpus/clean.txt")
-    monkeypatch.setattr(loader, "MAX_VOCABULARY_HASHED_AT_LOAD", 10)
+    monkeypatch.setattr(stored_vocabulary, "MAX_VOCABULARY_HASHED_AT_LOAD", 10)
     large = train(fixtures_directory / "corpus/clean.txt")
     assert "word_slots" in large.stored.file and "word_slots" not in small.stored.file
     assert large.explain("the Ferry sinks").per_token == small.explain("the Ferry sinks").per_token

@@ -8,7 +8,7 @@ import numpy as np
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
 from ngramd.errors import InputError
 from ngramd.io.container import ModelFile
-from ngramd.models.arguments import INVALID_STATE
+from ngramd.models.arguments import INVALID_STATE, check_ids
 from ngramd.models.base import LoadableModel, ModelDescription, TokenScores, TopTokens, select_top_k
 from ngramd.models.neural.matrix import CODE_DTYPES
 from ngramd.models.neural.network import PADDING_ID, Header, Network, Weights, build_windows
@@ -101,4 +101,5 @@ class NeuralModel(LoadableModel):
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array
     ) -> tuple[Int32Array, Int64Array]:
         self._check_states(states)
-        return build_windows(states, ids, offsets, len(self.vocabulary))
+        check_ids(ids, len(self.vocabulary))
+        return build_windows(states, ids, offsets)

@@ -21,7 +21,7 @@ from ngramd.jit import kernel
 from ngramd.models.arguments import check_sequences, check_state_count
 from ngramd.models.base import QuantizationErrors
 from ngramd.models.neural.matrix import Matrix
-from ngramd.vocabulary.vocabulary import BOS
+from ngramd.vocabulary.vocabulary import BOS, MAX_WORDS
 
 PADDING_ID = -1  # indexes the last row of the embeddings
 # The logits of one block of windows and words, and those words' embeddings, fit the CPU cache.
@@ -134,14 +134,14 @@ class Network:
 
 @kernel
 def build_windows(
-    states: Int64Array, ids: Int32Array, offsets: Int64Array, vocabulary_size: int
+    states: Int64Array, ids: Int32Array, offsets: Int64Array
 ) -> tuple[Int32Array, Int64Array]:
     """Return the window before each of `ids`, and the window after each sequence.
 
     Sequence i is `ids[offsets[i]:offsets[i + 1]]`. It starts from `states[i]`, or from the only row
     of `states`.
     """
-    check_sequences(ids, offsets, vocabulary_size)
+    check_sequences(ids, offsets, MAX_WORDS)
     check_state_count(states, offsets)
     width = states.shape[1]
     windows = np.empty((len(ids), width), np.int32)
