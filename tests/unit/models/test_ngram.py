@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import ngramd
 from ngramd.models import stored_vocabulary
-from ngramd.models.ngram import table
+from ngramd.models.ngram import geometry
 from tests import reference
 from tests.reference import WORDS, arpa_models, corpora, generate_zipf_lines, join_sentences
 
@@ -126,7 +126,7 @@ def test_lookup_in_multi_block_table_finds_exactly_the_stored_ngrams(train, tmp_
 
 
 def test_overloaded_table_grows_and_preserves_scores(train, monkeypatch):
-    monkeypatch.setattr(table, "LOAD_FACTOR", 1.05)
+    monkeypatch.setattr(geometry, "LOAD_FACTOR", 1.05)
     overloaded_model = train(generate_zipf_lines(2000, 500, seed=6), order=3)
     assert min(overloaded_model.language_model.header.growth[1:]) > 0
     monkeypatch.undo()
@@ -141,10 +141,10 @@ def test_overloaded_table_grows_and_preserves_scores(train, monkeypatch):
 @pytest.mark.parametrize("bits", [4, 8, 16, 32])
 @pytest.mark.parametrize("ngrams", [0, 1000, 10**9, 10**10])
 def test_plan_table_for_twenty_million_words_fits_buckets_and_keys(bits, ngrams):
-    bigrams = table.plan_table(
-        table.plan_unigram_table(20_000_000), 10**9, bits, is_highest_order=False
+    bigrams = geometry.plan_table(
+        geometry.plan_unigram_table(20_000_000), 10**9, bits, is_highest_order=False
     )
-    planned = table.plan_table(bigrams, ngrams, bits, is_highest_order=False)
+    planned = geometry.plan_table(bigrams, ngrams, bits, is_highest_order=False)
     buckets = planned.block_count * planned.buckets_per_block
     assert buckets * planned.bucket_size >= ngrams
     assert planned.key_bits <= 64 and buckets < 2**32
