@@ -22,7 +22,7 @@ from ngramd.formats.records.base import AddedField, RecordFile, decode_utf8, spl
 from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.formats.records.detection import check_plain_text
 from ngramd.formats.records.reader import open_record_file
-from ngramd.io.text_files import get_display_name, read_byte_chunks, read_raw_lines
+from ngramd.io.text_files import read_byte_chunks, read_raw_lines
 from ngramd.schema.records import RecordOptions, ScoringRecord
 from ngramd.schema.requests import TextItem
 from ngramd.schema.spelling import Alternative, CorrectedText, Correction, Suggestion
@@ -164,7 +164,7 @@ def print_corrected_records(
                 if first_file is None:
                     first_file = file
                     write_rows = stack.enter_context(file.open_writer(_open_output(file), None))
-                _check_same_layout(first_file, file)
+                first_file.check_same_layout(file, "Correct them separately, or use --json.")
                 for rows in file.read_rows():
                     texts: dict[int, float | str] = dict.fromkeys(rows.line_numbers, math.nan)
                     for valid_rows, results in _correct_rows(correct, file, rows):
@@ -229,12 +229,3 @@ class _TerminalStream:
     def write(self, content: bytes) -> None:
         if content:
             print_text(content.decode(errors="replace"))
-
-
-def _check_same_layout(first_file: RecordFile[Any], file: RecordFile[Any]) -> None:
-    if file.get_layout() != first_file.get_layout():
-        names = [get_display_name(item.errors.path) for item in (first_file, file)]
-        raise DataError(
-            f"{names[0]} and {names[1]} differ in format or columns, so their records cannot "
-            "share one output. Correct them separately, or use --json."
-        )

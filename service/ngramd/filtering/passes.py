@@ -22,7 +22,6 @@ from ngramd.formats.records.base import AddedField, RecordFile, WriteFunction
 from ngramd.formats.records.batch import Batch
 from ngramd.formats.records.reader import open_record_file
 from ngramd.io.atomic import atomic_write
-from ngramd.io.text_files import get_display_name
 from ngramd.model import BaseModel
 from ngramd.schema.filtering import FilterOptions
 from ngramd.schema.records import TextRecord
@@ -104,7 +103,7 @@ class Pipeline:
                 if first_file is None:
                     first_file, write_functions = file, self._open_writers(stack, file, streams)
                 elif file is not first_file:
-                    _check_same_layout(first_file, file)
+                    first_file.check_same_layout(file, "Write to a directory instead.")
                 for write_block, block in zip(write_functions, blocks, strict=True):
                     write_block(block)
                 counts += batch_counts
@@ -170,15 +169,6 @@ class Pipeline:
     def _open_progress_bar(self, stage: str) -> "tqdm[Any]":
         disable = not self.options.progress
         return tqdm(desc=stage, unit=" records", unit_scale=True, leave=False, disable=disable)
-
-
-def _check_same_layout(first_file: RecordFile[Any], file: RecordFile[Any]) -> None:
-    if file.get_layout() != first_file.get_layout():
-        names = [get_display_name(item.errors.path) for item in (first_file, file)]
-        raise DataError(
-            f"{names[0]} and {names[1]} differ in format or columns, so their records cannot "
-            "share one output file. Write to a directory instead."
-        )
 
 
 def _check_file_unchanged(shard: Shard, has_expected_row_count: bool) -> None:

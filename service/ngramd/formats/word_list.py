@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from ngramd.common.escapes import unescape_word
-from ngramd.errors import DataError
+from ngramd.errors import DataError, NgramdWarning
 from ngramd.formats.count_escapes import EscapeDetector
 from ngramd.formats.hunspell import is_hunspell_dictionary, read_hunspell_words
 from ngramd.formats.lexicon import read_lexicon
@@ -110,7 +111,9 @@ def read_word_entries(
     is_file, file_format = isinstance(source, Path), None
     if isinstance(source, Path):
         if is_hunspell_dictionary(source):
-            return [WordEntry(1, word) for word in read_hunspell_words(source)]
+            is_complete = source.with_suffix(".aff").exists() or not has_templates
+            words = read_hunspell_words(source) if is_complete else _read_hunspell_stems(source)
+            return [WordEntry(1, word) for word in words]
         name, file_format = get_display_name(source), get_table_format(source)
         source = read_lines(source)
     lines = [line.rstrip("\r\n") + "\n" for line in source]
@@ -129,6 +132,21 @@ def read_word_entries(
     if not entries:
         raise DataError(f"{name} has no words. List one word per line.")
     return _remove_ids(entries)
+
+
+def _read_hunspell_stems(path: Path) -> list[str]:
+    """Return the entries of the `.dic` file `path` without their flags; warn if it has any."""
+    lines = (
+        line.strip() for line in itertools.islice(read_lines(path), 1, None) if line[:1].strip()
+    )
+    entries = [re.split(r"(?<!\\)/|\t| +\w\w:", line) for line in lines if not line.startswith("#")]
+    if flagged_count := sum(len(entry) > 1 for entry in entries):
+        message = (
+            f"{path.with_suffix('.aff')} is missing, so the inflected forms of {flagged_count:,} "
+            "entries are not added."
+        )
+        warnings.warn(message, NgramdWarning, stacklevel=2)
+    return [entry[0].replace("\\/", "/") for entry in entries]
 
 
 def _has_hunspell_lines(lines: list[str]) -> bool:

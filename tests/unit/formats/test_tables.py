@@ -270,6 +270,12 @@ def test_hunspell_dictionary_adds_its_word_forms_and_no_flags(write_file):
     assert sorted(term.text for term in terms) == ["gull", "gulls", "okonkwo"]
 
 
+def test_hunspell_dictionary_without_affixes_adds_its_stems(write_file):
+    with pytest.warns(ngramd.NgramdWarning, match="inflected forms of 1 entries are not added"):
+        terms = read_terms(write_file("2\ngull/S\nAC\\/DC\n", "names.dic"))
+    assert [term.text for term in terms] == ["gull", "AC/DC"]
+
+
 def test_parse_fields_returns_every_field(write_file, tmp_path):
     times = pyarrow.array([1], pyarrow.timestamp("ns"))
     table = pyarrow.table({"text": ["a"], "meta": pyarrow.StructArray.from_arrays([times], ["t"])})

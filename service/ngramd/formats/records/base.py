@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any, Generic, NamedTuple
 
-from ngramd.errors import InputError
+from ngramd.errors import DataError, InputError
 from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.formats.records.field_selector import FieldSelector, RecordT
-from ngramd.io.text_files import describe_encoding_error
+from ngramd.io.text_files import describe_encoding_error, get_display_name
 
 # Large enough to amortize a library call, small enough for its arrays to stay in the CPU cache.
 BATCH_BYTES = 1 << 18
@@ -69,6 +69,15 @@ class RecordFile(ABC, Generic[RecordT]):
     def get_layout(self) -> object:
         """Return a value that is equal for files whose rows can be written to one output."""
         return self.format
+
+    def check_same_layout(self, other: "RecordFile[Any]", remedy: str) -> None:
+        """Raise DataError, with `remedy`, unless the rows of `other` can share an output."""
+        if other.get_layout() != self.get_layout():
+            names = [get_display_name(file.errors.path) for file in (self, other)]
+            raise DataError(
+                f"{names[0]} and {names[1]} differ in format or columns, so their records cannot "
+                f"share one output. {remedy}"
+            )
 
     @contextmanager
     def open_writer(self, stream: IO[bytes], added_name: str | None) -> Iterator[WriteFunction]:
