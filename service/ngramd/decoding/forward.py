@@ -12,10 +12,10 @@ import numpy as np
 
 from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
 from ngramd.decoding.graph import Graph
+from ngramd.decoding.probing import define_bucket_search
 from ngramd.decoding.search_arrays import (
     EMPTY_BUCKET,
     find_cutoff,
-    get_first_bucket,
     hash_state,
     mix_hash,
 )
@@ -139,6 +139,18 @@ def _merge_batch(
 
 
 @inline
+def _is_equal_state(state: int, key: tuple[Trellis, Int64Array, int, int]) -> bool:
+    trellis, model_states, row, boost_node = key
+    difference = trellis.boost_nodes[state] ^ boost_node
+    for column in range(model_states.shape[1]):
+        difference |= trellis.model_states[state, column] ^ model_states[row, column]
+    return not difference
+
+
+_find_state = define_bucket_search(_is_equal_state)
+
+
+@inline
 def _find_or_add_state(
     trellis: Trellis,
     model_states: Int64Array,
@@ -148,15 +160,11 @@ def _find_or_add_state(
     bucket_count: int,
 ) -> int:
     """Return the state of `node` with `model_states[row]` and `boost_node`, added if it is new."""
-    buckets = trellis.scratch_indices
-    bucket = get_first_bucket(mix_hash(hash_state(model_states, row), boost_node), bucket_count)
-    while buckets[bucket] != EMPTY_BUCKET:
-        difference = trellis.boost_nodes[buckets[bucket]] ^ boost_node
-        for column in range(model_states.shape[1]):
-            difference |= trellis.model_states[buckets[bucket], column] ^ model_states[row, column]
-        if not difference:
-            return int(buckets[bucket])
-        bucket = bucket + 1 if bucket + 1 < bucket_count else 0
+    buckets = trellis.scratch_indices[:bucket_count]
+    hash_value = mix_hash(hash_state(model_states, row), boost_node)
+    bucket = _find_state(buckets, hash_value, (trellis, model_states, row, boost_node))
+    if buckets[bucket] != EMPTY_BUCKET:
+        return int(buckets[bucket])
     state = int(trellis.state_bounds[node + 1])
     trellis.state_bounds[node + 1] += 1
     buckets[bucket], trellis.log_masses[state] = state, -math.inf

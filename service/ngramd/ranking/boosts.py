@@ -176,8 +176,8 @@ def find_unknown_words(
     indices = np.flatnonzero((encoded.ids == UNK) & (encoded.spans[:, 0] != SUFFIX_SPAN))
     words = encoded.get_surface_forms(indices)
     if words and not verbatim:
-        composed = compose_marks("\n".join(words), scorer.limits.max_combining_marks)
-        words = normalize_apostrophes(composed).lower().split("\n")
+        composed = compose_marks("\0".join(words), scorer.limits.max_combining_marks)
+        words = normalize_apostrophes(composed).lower().split("\0")  # a word may span lines
     return indices, words
 
 

@@ -5,6 +5,7 @@ Texts are folded to one case and then split into words, whatever the model's tok
 """
 
 import itertools
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,6 +36,12 @@ class EncodedWords(NamedTuple):
         table = np.empty(int(self.ids.max(initial=0)) + 1, dtype)
         table[self.ids] = 0
         return table
+
+
+def split_sequences(ids: Int32Array, offsets: Int64Array) -> "list[array[int]]":
+    """Return each `ids[offsets[i]:offsets[i + 1]]` as a type that rapidfuzz reads directly."""
+    items = array("i", ids.astype(np.int32, copy=False).tobytes())
+    return [items[start:end] for start, end in itertools.pairwise(offsets.tolist())]
 
 
 def encode_words(scorer: Scorer, texts: Sequence[str], field: str) -> EncodedWords:

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cpdist
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
 from ngramd.decoding.graph import Graph
@@ -16,8 +18,7 @@ from ngramd.decoding.inputs import read_lattices
 from ngramd.errors import LimitError
 from ngramd.jit import kernel
 from ngramd.ranking.batching import group_by_options
-from ngramd.ranking.edit_distance import compute_edit_distances
-from ngramd.ranking.word_sequences import encode_words
+from ngramd.ranking.word_sequences import encode_words, split_sequences
 from ngramd.schema.ctc import CtcDecoding
 from ngramd.schema.requests import DecodeList, HypothesisOptions, RankList
 from ngramd.schema.results import Decoding, Ranking, WordErrors
@@ -25,6 +26,7 @@ from ngramd.scoring.scorer import Scorer
 from ngramd.tokenization.ignored_tokens import remove_ignored_tokens
 
 MAX_REFERENCE_WORDS = 100_000
+EXPECTED_ERROR_COUNT = 31  # the initial band; without one, a long text takes quadratic time
 MAX_ORACLE_CELLS = 1_000_000_000  # a reference's words times the words and arcs of its lattice
 
 
@@ -85,7 +87,14 @@ def compare_with_references(
     text_count = sum(map(len, lists))
     ids, offsets = _encode_words(scorer, lists, references)
     reference_rows = text_count + np.repeat(np.arange(len(lists)), list(map(len, lists)))
-    errors = compute_edit_distances(ids, offsets, np.arange(text_count), reference_rows)
+    sequences = split_sequences(ids, offsets)
+    errors = cpdist(
+        sequences[:text_count],
+        [sequences[row] for row in reference_rows.tolist()],
+        scorer=Levenshtein.distance,
+        score_hint=EXPECTED_ERROR_COUNT,
+        dtype=np.int64,
+    )
     return errors, int(offsets[-1] - offsets[text_count])
 
 

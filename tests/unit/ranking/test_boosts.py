@@ -44,3 +44,7 @@ def test_lattice_phrase_boost_spans_arcs_and_empty_arcs(arpa_model):
     assert arpa_model.decode(lattice=lattice).ranking[0].text == "blue sky"
     result = arpa_model.decode(lattice=lattice, boosts={"blue nile": 100})
     assert (result.ranking[0].text, result.arcs[2].posterior) == ("blue nile", pytest.approx(1))
+
+
+def test_boosts_accept_an_unknown_word_of_punctuation_on_two_lines(arpa_model):
+    assert get_boosts(arpa_model, ["-\n,", "boat"], {"boat": 1}) == [0, 1]

@@ -27,11 +27,11 @@ from ngramd.decoding.ctc.hypotheses import (
 )
 from ngramd.decoding.ctc.lexicon import ENDS_WORD, HAS_TEXT, IS_SILENT, IS_UNIT, STARTS_WORD
 from ngramd.decoding.ctc.traces import NEW_TRACE, TRACE, compact_traces, get_best_trace
+from ngramd.decoding.probing import define_bucket_search
 from ngramd.decoding.search_arrays import (
     EMPTY_BUCKET,
     Record,
     find_cutoff,
-    get_first_bucket,
     grow_array,
     hash_state,
     mix_hash,
@@ -112,15 +112,19 @@ def _select_labels(
 
 
 @inline
+def _has_text_and_label(index: int, key: tuple[Array, int, int]) -> bool:
+    candidates, text_hash, label = key
+    candidate = candidates[index]
+    return bool((candidate["text_hash"] == text_hash) & (candidate["label"] == label))
+
+
+_find_text_and_label = define_bucket_search(_has_text_and_label)
+
+
+@inline
 def _find_bucket(buckets: Int32Array, candidates: Array, text_hash: int, label: int) -> int:
     """Return the bucket of the candidate with `text_hash` and `label`, or an empty bucket."""
-    bucket = get_first_bucket(mix_hash(text_hash, label), len(buckets))
-    while buckets[bucket] != EMPTY_BUCKET:
-        candidate = candidates[buckets[bucket]]
-        if (candidate["text_hash"] == text_hash) & (candidate["label"] == label):
-            break
-        bucket = bucket + 1 if bucket + 1 < len(buckets) else 0
-    return bucket
+    return _find_text_and_label(buckets, mix_hash(text_hash, label), (candidates, text_hash, label))
 
 
 @inline

@@ -3,11 +3,11 @@
 import math
 
 from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
+from ngramd.decoding.probing import define_bucket_search
 from ngramd.decoding.search_arrays import (
     EMPTY_BUCKET,
     Record,
     find_cutoff,
-    get_first_bucket,
     mix_hash,
 )
 from ngramd.jit import inline, internal_kernel
@@ -15,13 +15,18 @@ from ngramd.jit.intrinsics import ZERO
 
 
 @inline
-def _have_equal_states(left: Record, right: Record) -> bool:
+def _is_in_group(group: int, key: tuple[Array, Int64Array, Record]) -> bool:
+    candidates, best_indices, right = key
+    left = candidates[best_indices[group]]
     return bool(
         (left["state_hash"] == right["state_hash"])
         & (left["trie_node"] == right["trie_node"])
         & (left["label"] == right["label"])
         & (left["boost_node"] == right["boost_node"])
     )
+
+
+_find_group = define_bucket_search(_is_in_group)
 
 
 @internal_kernel
@@ -44,19 +49,19 @@ def recombine_candidates(
         candidate = candidates[index]
         if candidate["score"] < min_score:
             continue
-        key = candidate["trie_node"] * 65_599 + candidate["label"]
-        bucket = get_first_bucket(mix_hash(candidate["state_hash"], key), bucket_count)
-        while buckets[bucket] != EMPTY_BUCKET:
-            best_index = indices[buckets[bucket]]
-            if _have_equal_states(candidates[best_index], candidate):
-                other_index = index
-                if candidate["score"] > candidates[best_index]["score"]:
-                    indices[buckets[bucket]], other_index = index, best_index
-                if candidates[other_index]["score"] > min_other_score:
-                    other_count += 1
-                    indices[len(indices) - other_count] = other_index
-                break
-            bucket = bucket + 1 if bucket + 1 < bucket_count else 0
+        hash_value = mix_hash(
+            candidate["state_hash"], candidate["trie_node"] * 65_599 + candidate["label"]
+        )
+        bucket = _find_group(buckets[:bucket_count], hash_value, (candidates, indices, candidate))
+        group = buckets[bucket]
+        if group != EMPTY_BUCKET:
+            other_index = index
+            if candidate["score"] > candidates[indices[group]]["score"]:
+                other_index = indices[group]
+                indices[group] = index
+            if candidates[other_index]["score"] > min_other_score:
+                other_count += 1
+                indices[len(indices) - other_count] = other_index
         else:
             buckets[bucket], indices[best_count] = best_count, index
             best_count += 1

@@ -4,11 +4,11 @@ import numpy as np
 
 from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
 from ngramd.decoding.ctc.hypotheses import add_logs
+from ngramd.decoding.probing import define_bucket_search
 from ngramd.decoding.search_arrays import (
     EMPTY_BUCKET,
     Record,
     find_cutoff,
-    get_first_bucket,
     mix_hash,
 )
 from ngramd.jit import inline, internal_kernel, kernel
@@ -60,6 +60,15 @@ def compact_traces(traces: Array, hypotheses: Array, new_indices: Int32Array) ->
     return trace_count
 
 
+@inline
+def _has_text(text: int, key: tuple[Array, Int64Array, int]) -> bool:
+    hypotheses, best_indices, text_hash = key
+    return bool(hypotheses[best_indices[text]]["text_hash"] == text_hash)
+
+
+_find_text = define_bucket_search(_has_text)
+
+
 @kernel
 def read_best_texts(
     hypotheses: Array, traces: Array, frame_count: int, max_text_count: int
@@ -68,7 +77,7 @@ def read_best_texts(
 
     The result has their acoustic scores, their ranges of rows, and a row for each label.
     """
-    buckets = np.full(2 * len(hypotheses), EMPTY_BUCKET, np.int64)
+    buckets = np.full(2 * len(hypotheses), EMPTY_BUCKET, np.int32)
     best_indices, scores = (
         np.zeros(len(hypotheses), np.int64),
         np.zeros(len(hypotheses), np.float64),
@@ -76,15 +85,13 @@ def read_best_texts(
     text_count = ZERO
     for index in range(len(hypotheses)):
         hypothesis = hypotheses[index]
-        bucket = get_first_bucket(mix_hash(0, hypothesis["text_hash"]), len(buckets))
-        while buckets[bucket] != EMPTY_BUCKET:
-            text = buckets[bucket]
-            if hypotheses[best_indices[text]]["text_hash"] == hypothesis["text_hash"]:
-                scores[text] = add_logs(scores[text], hypothesis["acoustic_score"])
-                if hypothesis["acoustic_score"] > hypotheses[best_indices[text]]["acoustic_score"]:
-                    best_indices[text] = index
-                break
-            bucket = bucket + 1 if bucket + 1 < len(buckets) else 0
+        key = hypotheses, best_indices, hypothesis["text_hash"]
+        bucket = _find_text(buckets, mix_hash(0, hypothesis["text_hash"]), key)
+        text = buckets[bucket]
+        if text != EMPTY_BUCKET:
+            scores[text] = add_logs(scores[text], hypothesis["acoustic_score"])
+            if hypothesis["acoustic_score"] > hypotheses[best_indices[text]]["acoustic_score"]:
+                best_indices[text] = index
         else:
             buckets[bucket], best_indices[text_count] = text_count, index
             scores[text_count] = hypothesis["acoustic_score"]
