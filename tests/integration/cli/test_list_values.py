@@ -19,7 +19,7 @@ def list_files(tmp_path, monkeypatch):
 
 def parse_option(flag, value):
     @click.command()
-    @derive_options(CorrectRequest if flag == "--keep-words" else RankOptions)
+    @derive_options(CorrectRequest if flag == "--keep-words" else RankOptions, ["texts"])
     def get_values(**values):
         return values
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Hamming, Levenshtein
 
 from ngramd.common.arrays import Int64Array
 
@@ -79,6 +78,8 @@ class Prose(NamedTuple):
 
 def _align_characters(original: str, replacement: str) -> list[str]:
     """Return the part of `replacement` that corresponds to each character of `original`."""
+    from rapidfuzz.distance import Hamming, Levenshtein  # imported late: it slows every start
+
     metric = Hamming if len(original) == len(replacement) else Levenshtein
     parts, leading_text = list(original), ""
     for operation, index, replacement_index in metric.editops(original, replacement).as_list():
