@@ -1,7 +1,8 @@
 """Decorators that compile functions with Numba.
 
-Kernels check no bounds: the Python code that calls them validates their arguments. Numba frees an
-array after its last use by name, so a kernel takes the address only of arrays its caller holds.
+Only the checked build checks bounds (see `build`), so a kernel or its caller validates every index
+that comes from a user or a file. Numba frees an array after its last use by name, and a pointer
+does not count as a use: a kernel passes an array that it allocated to a callee as an array.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numba
 
 from ngramd.jit.build import IS_CHECKED_BUILD
 from ngramd.jit.cache import KernelCache
+from ngramd.jit.compiler import KernelCompiler
 from ngramd.jit.forking import register_fork_handlers
 from ngramd.jit.linking import LinkOnlyCompiler
 
@@ -30,11 +32,15 @@ _INTERNAL_OPTIONS = {
 register_fork_handlers()
 
 
-def kernel(function: FunctionT) -> FunctionT:
-    """Return `function` compiled for calls from Python. It releases the GIL, and is cached."""
-    dispatcher = numba.njit(nogil=True, **_COMMON_OPTIONS)(function)
+def _compile_entry_point(function: FunctionT, **options: bool) -> FunctionT:
+    dispatcher = numba.njit(pipeline_class=KernelCompiler, **_COMMON_OPTIONS, **options)(function)
     dispatcher._cache = KernelCache(function)
     return cast(FunctionT, dispatcher)
+
+
+def kernel(function: FunctionT) -> FunctionT:
+    """Return `function` compiled for calls from Python. It releases the GIL, and is cached."""
+    return _compile_entry_point(function, nogil=True)
 
 
 def non_allocating_kernel(function: FunctionT) -> FunctionT:
@@ -42,9 +48,7 @@ def non_allocating_kernel(function: FunctionT) -> FunctionT:
 
     Its array arguments are converted faster, because they need no reference count.
     """
-    dispatcher = numba.njit(nogil=True, _nrt=False, **_COMMON_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    return cast(FunctionT, dispatcher)
+    return _compile_entry_point(function, nogil=True, _nrt=False)
 
 
 def short_kernel(function: FunctionT) -> FunctionT:
@@ -52,9 +56,7 @@ def short_kernel(function: FunctionT) -> FunctionT:
 
     It holds the GIL, which takes longer to release than such a kernel takes to run.
     """
-    dispatcher = numba.njit(_nrt=False, **_COMMON_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    return cast(FunctionT, dispatcher)
+    return _compile_entry_point(function, _nrt=False)
 
 
 def internal_kernel(function: FunctionT) -> FunctionT:

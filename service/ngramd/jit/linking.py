@@ -7,10 +7,10 @@ A callee at depth n is thus compiled n times, though only the copy in the entry 
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import codegen, compiler
+from ngramd.jit.compiler import KernelCompiler, KernelLibrary
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _LinkOnlyLibrary(KernelLibrary):
     """A library that is optimized only as part of the entry points that link it."""
 
     def _optimize_final_module(self) -> None:
@@ -20,7 +20,7 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class LinkOnlyCompiler(compiler.Compiler):  # type: ignore[misc]
+class LinkOnlyCompiler(KernelCompiler):
     """The `pipeline_class` of a function that only other kernels call."""
 
     def compile_extra(self, func: Callable[..., Any]) -> Any:
