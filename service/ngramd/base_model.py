@@ -67,6 +67,7 @@ from ngramd.schema.spelling import (
 )
 from ngramd.schema.validation import validate_struct, validate_value
 from ngramd.scoring.generation import generate_samples
+from ngramd.scoring.items import Item, compute_log_probs
 from ngramd.scoring.log_base import get_log_base_factor, to_probability
 from ngramd.scoring.occurrences import count_occurrences, count_texts
 from ngramd.scoring.perplexity import (
@@ -77,7 +78,7 @@ from ngramd.scoring.perplexity import (
     compute_text_statistics,
 )
 from ngramd.scoring.prediction import predict_tokens
-from ngramd.scoring.scorer import Item, Scorer, check_model_normalized
+from ngramd.scoring.scorer import BoundScorer, Scorer, check_model_normalized
 from ngramd.spelling.dictionary_selection import resolve_dictionaries
 from ngramd.spelling.documents import complete_spelling, correct_spelling, warm_up_spelling
 from ngramd.spelling.error_model import ErrorModel, resolve_error_model
@@ -93,7 +94,7 @@ Lists: TypeAlias = Iterable[Mapping[str, Any] | ListOptions]
 RequestT = TypeVar("RequestT", bound=Request)
 ResultT = TypeVar("ResultT", bound=TopLevelResult)
 
-_DEFAULT_TEXT_OPTIONS = ScoringOptions(), 1.0
+_DEFAULT_OPTIONS = ScoringOptions()
 _UNUSED_BY_TUNE = "lm_weight", "word_bonus", "oov_penalty", "top_k", "details", "base"
 
 
@@ -135,15 +136,18 @@ class BaseModel:
             language_model.token_cost, language_model.prediction_cost
         )
         self._scorer = Scorer(language_model, tokenizer, limits)
+        self._text_scorer: BoundScorer | None = None  # bound on first use, which loads a kernel
 
     def __contains__(self, word: str) -> bool:
         """Return whether the vocabulary has `word` exactly as written."""
         if not isinstance(word, str):
             word = validate_value(word, str, "word")
+        self.language_model.check_file()
         return word in self.language_model.vocabulary
 
     def vocabulary(self) -> Iterator[str]:
         """Return an iterator over every token, the special tokens first."""
+        self.language_model.check_file()
         return iter(self.language_model.vocabulary)
 
     def execute(
@@ -174,8 +178,12 @@ class BaseModel:
         """Return the log probability of `text`: -inf if it is zero, NaN if it is undefined."""
         if not isinstance(text, str):
             text = validate_value(text, str, "text")
-        request, scale = _validate_text_options(options) if options else _DEFAULT_TEXT_OPTIONS
-        return self._scorer.score_text(text, request) * scale
+        if options:
+            request, scale = _validate_text_options(options)
+            return self._scorer.bind(request).score((text,)) * scale
+        if self._text_scorer is None:
+            self._text_scorer = self._scorer.bind(_DEFAULT_OPTIONS)
+        return self._text_scorer.score((text,))
 
     @document_keywords(ScoringOptions)
     def probability(self, text: str, **options: Unpack[keywords.ScoringKeywords]) -> float:
@@ -190,8 +198,8 @@ class BaseModel:
         self, texts: Iterable[Item], **options: Unpack[keywords.LogScoringKeywords]
     ) -> Float64Array:
         """Return the log probability of each of `texts`. This is the fastest way to score many."""
-        request, scale = _validate_text_options(options) if options else _DEFAULT_TEXT_OPTIONS
-        totals = self._scorer.compute_log_probs(texts, request)
+        request, scale = _validate_text_options(options) if options else (_DEFAULT_OPTIONS, 1.0)
+        totals = compute_log_probs(self._scorer.bind(request, "texts"), texts)
         return totals if scale == 1 else totals * scale
 
     @document_keywords(ScoringOptions)

@@ -17,7 +17,7 @@ from ngramd.ranking.boosts import (
     match_tokens,
     subtract_boosted_spelling_costs,
 )
-from ngramd.ranking.features import compute_term_table, count_words
+from ngramd.ranking.features import TextTerms, compute_term_table, count_words, get_weights
 from ngramd.schema.requests import DecodeOptions
 from ngramd.scoring.scorer import ContextState, Scorer
 from ngramd.tokenization.base import INSIDE_SENTENCE
@@ -92,16 +92,8 @@ def encode_arcs(
             scorer, options.boosts, encoded, arcs, break_rows, options.verbatim
         )
         subtract_boosted_spelling_costs(scorer, options.boosts, encoded, options.verbatim)
-    term_table = compute_term_table(
-        ZEROS,
-        encoded.text_counts,
-        scores,
-        ZEROS,
-        columns.candidates.lm_weight,
-        options.word_bonus,
-        options.oov_penalty,
-        scorer.model.unk_log_prob_offset,
-    )
+    weights = get_weights(scorer, columns.candidates.lm_weight, options)
+    term_table = compute_term_table(TextTerms(encoded.text_counts, ZEROS, scores, ZEROS), weights)
     return EncodedArcs(
         arcs.graph, original_arcs, ids, offsets, encoded.text_counts, term_table, boosted_texts
     )

@@ -1,13 +1,13 @@
 """The inputs of ranking and decoding: candidates as columns, and lists grouped by options."""
 
-import copy
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ngramd.common.arrays import Float64Array
@@ -23,7 +23,8 @@ from ngramd.schema.requests import (
     RankOptions,
 )
 from ngramd.schema.results import Id
-from ngramd.scoring.scorer import Scorer, are_all_strings
+from ngramd.scoring.items import are_all_strings
+from ngramd.scoring.scorer import Scorer
 
 ZEROS = np.zeros(0)  # denotes an array of zeros of any length
 # Text that is encoded again for each group counts as at least one token per this many characters.
@@ -36,7 +37,7 @@ OptionsT = TypeVar("OptionsT", bound=RankOptions)
 _NON_GROUPING_FIELDS = frozenset({"context", "model", "slots", "lattice", "history", "lm_weight"})
 
 
-class CandidateColumns(NamedTuple):
+class CandidateColumns(Struct, gc=False):
     """Candidates, or the choices of slots, as columns."""
 
     texts: Sequence[str]
@@ -57,11 +58,16 @@ def read_candidates(items: Sequence[Any], options: RankOptions) -> CandidateColu
     except AttributeError:
         items = [CandidateItem(item) if isinstance(item, str) else item for item in items]
         return read_candidates(items, options)
-    ids = [item.id for item in items]
-    weights = options.score_weights if isinstance(options, HypothesisOptions) else None
-    values = [item.score if item.scores is None else _sum_scores(item, weights) for item in items]
-    scores = np.array(values, np.float64)
-    ids = ids if ids.count(None) < len(ids) else []
+    ids = []
+    values = [item.score for item in items if item.id is None and item.scores is None]
+    if len(values) < len(items):
+        ids = [item.id for item in items]
+        ids = ids if ids.count(None) < len(ids) else []
+        weights = options.score_weights if isinstance(options, HypothesisOptions) else None
+        values = [
+            item.score if item.scores is None else _sum_scores(item, weights) for item in items
+        ]
+    scores = np.fromiter(values, np.float64, len(values))
     return CandidateColumns(texts, scores, ids, _choose_lm_weight(items, options.lm_weight))
 
 
@@ -150,7 +156,5 @@ def deduct_token_budget(scorer: Scorer, token_count: int, options: RankOptions) 
     """
     phrases = (*(options.boosts or ()), *(options.ignore_tokens or ()))
     character_count = sum(map(len, (options.context or "", options.following or "", *phrases)))
-    remainder = copy.copy(scorer)
-    remainder.spent_token_count += len(phrases)
-    remainder.spent_token_count += max(token_count, character_count // MAX_CHARACTERS_PER_TOKEN)
-    return remainder
+    spent_count = len(phrases) + max(token_count, character_count // MAX_CHARACTERS_PER_TOKEN)
+    return scorer.deduct_tokens(spent_count)

@@ -5,11 +5,12 @@ total = score + lm_weight * (log_probability - spelling_cost)
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int64Array
-from ngramd.jit import kernel
+from ngramd.jit import inline, kernel
 from ngramd.ranking.batching import ZEROS
 from ngramd.ranking.boost_automaton import sum_boosts
 from ngramd.ranking.boosts import match_candidates, subtract_boosted_spelling_costs
@@ -21,6 +22,30 @@ from ngramd.tokenization.boundaries import COST_UNIT, OOV, SPELLING_COST, WORDS
 from ngramd.tokenization.encoder import EncodedBatch
 
 TOTAL, SCORE, COST, BOOST, ROW_COUNT = range(5)  # the rows that `compute_term_table` returns
+
+
+class TextTerms(NamedTuple):
+    """The terms of each text's total. An empty array denotes zeros."""
+
+    text_counts: Int64Array
+    log_probs: Float64Array
+    scores: Float64Array
+    boosts: Float64Array
+
+
+class Weights(NamedTuple):
+    """The factors of a total."""
+
+    lm_weight: float
+    word_bonus: float
+    oov_penalty: float
+    unk_log_prob_offset: float  # the model's
+
+
+def get_weights(scorer: Scorer, lm_weight: float, options: RankOptions) -> Weights:
+    """Return `lm_weight` with the other weights of `options` and of `scorer`'s model."""
+    offset = scorer.model.unk_log_prob_offset
+    return Weights(float(lm_weight), options.word_bonus, options.oov_penalty, offset)
 
 
 def compute_boosts(scorer: Scorer, encoded: EncodedBatch, options: RankOptions) -> Float64Array:
@@ -67,29 +92,34 @@ def list_terms(table: Float64Array, log_probs: list[float], text_counts: Int64Ar
     return list(map(Terms, *nullable_terms, costs, words, oov, boosts))
 
 
-@kernel
-def compute_term_table(
-    log_probs: Float64Array,
-    text_counts: Int64Array,
-    scores: Float64Array,
-    boosts: Float64Array,
-    lm_weight: float,
-    word_bonus: float,
-    oov_penalty: float,
-    unk_log_prob_offset: float,
-) -> Float64Array:
-    """Return the rows TOTAL, SCORE, COST and BOOST, with a column for each row of `text_counts`.
+@inline
+def _compute_cost(text_counts: Int64Array, row: int, weights: Weights) -> float:
+    """Return the spelling cost of `text_counts[row]`: `<unk>` alone covers all unknown words."""
+    spelling_cost: float = COST_UNIT * text_counts[row, SPELLING_COST]
+    offset: float = weights.unk_log_prob_offset * text_counts[row, OOV]
+    return spelling_cost - offset
 
-    An empty `log_probs`, `scores` or `boosts` denotes zeros. A non-finite total is stored as NaN.
-    """
-    table = np.empty((ROW_COUNT, len(text_counts)), np.float64)
-    for i in range(len(text_counts)):
-        score = table[SCORE, i] = scores[i] if len(scores) else 0.0
-        boost = table[BOOST, i] = boosts[i] if len(boosts) else 0.0
-        # The probability of `<unk>` covers all unknown words, so each also has a spelling cost.
-        spelling_cost = COST_UNIT * text_counts[i, SPELLING_COST]
-        table[COST, i] = spelling_cost - unk_log_prob_offset * text_counts[i, OOV]
-        total = score + lm_weight * ((log_probs[i] if len(log_probs) else 0.0) - table[COST, i])
-        total += word_bonus * text_counts[i, WORDS] - oov_penalty * text_counts[i, OOV] + boost
-        table[TOTAL, i] = total if math.isfinite(total) else math.nan
+
+@inline
+def compute_total(terms: TextTerms, row: int, weights: Weights) -> float:
+    """Return the total of the text at `row` of `terms`, or NaN if it is not finite."""
+    counts = terms.text_counts
+    score = terms.scores[row] if len(terms.scores) else 0.0
+    log_prob = terms.log_probs[row] if len(terms.log_probs) else 0.0
+    boost = terms.boosts[row] if len(terms.boosts) else 0.0
+    total = score + weights.lm_weight * (log_prob - _compute_cost(counts, row, weights))
+    bonus = weights.word_bonus * counts[row, WORDS] - weights.oov_penalty * counts[row, OOV]
+    total += bonus + boost
+    return total if math.isfinite(total) else math.nan
+
+
+@kernel
+def compute_term_table(terms: TextTerms, weights: Weights) -> Float64Array:
+    """Return the rows TOTAL, SCORE, COST and BOOST, with a column for each text of `terms`."""
+    table = np.empty((ROW_COUNT, len(terms.text_counts)), np.float64)
+    for i in range(len(terms.text_counts)):
+        table[TOTAL, i] = compute_total(terms, i, weights)
+        table[SCORE, i] = terms.scores[i] if len(terms.scores) else 0.0
+        table[COST, i] = _compute_cost(terms.text_counts, i, weights)
+        table[BOOST, i] = terms.boosts[i] if len(terms.boosts) else 0.0
     return table

@@ -1,7 +1,7 @@
 """The results of the operations. Their JSON encoding, which omits defaults, is the HTTP body."""
 
 import operator
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, cast
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple
@@ -25,6 +25,13 @@ class TopLevelResult(Result, kw_only=True):
 
     model: ModelName | None = None
     base: Base | None = None
+
+
+class ListResult(TopLevelResult, gc=True, dict=True):
+    """A result whose items report `tokens` and `oov`."""
+
+    # Their sums, if the operation had them at hand. Without an annotation it is no field.
+    token_counts = cast(tuple[int, int] | None, None)
 
 
 class Token(Result):
@@ -81,13 +88,13 @@ class Perplexity(Score):
     results: "list[Perplexity] | None" = None
 
 
-class Probabilities(TopLevelResult):
+class Probabilities(ListResult):
     """The probability of each text, in request order."""
 
     results: list[Probability]
 
 
-class LogProbabilities(TopLevelResult):
+class LogProbabilities(ListResult):
     """The log probability of each text, in request order."""
 
     results: list[LogProbability]
@@ -132,7 +139,7 @@ class Candidate(Result):
     ] = None
 
 
-class Ranking(TopLevelResult):
+class Ranking(ListResult):
     """Candidates, best first."""
 
     ranking: list[Candidate]

@@ -8,6 +8,7 @@ from ngramd.common.arrays import Float64Array
 from ngramd.errors import InputError
 from ngramd.models.mixture import MergedVocabulary
 from ngramd.schema.requests import ScoringOptions
+from ngramd.scoring.items import read_batches
 from ngramd.scoring.scorer import Scorer
 from ngramd.tokenization.boundaries import WORDS
 from ngramd.vocabulary.vocabulary import BOS
@@ -26,7 +27,9 @@ def fit_weights(
     """
     chunks = [np.empty((len(vocabulary.components), 0))]
     is_used = member_weights.any(axis=0)
-    for scored in scorer.score_batches(texts, ScoringOptions(), "heldout"):
+    options = ScoringOptions()
+    for batch, context in read_batches(texts, options, "heldout"):
+        scored = scorer.score_texts(batch, context, options, "heldout")
         ids, offsets = scored.encoded.ids, scored.encoded.offsets
         has_words = np.repeat(scored.encoded.text_counts[:, WORDS] > 0, np.diff(offsets))
         component_scores = vocabulary.score_components(scored.start.states, ids, offsets)

@@ -6,7 +6,8 @@ from ngramd.common.arrays import Int64Array
 from ngramd.errors import InputError
 from ngramd.schema.requests import CountRequest, Texts
 from ngramd.schema.results import Count, Counts
-from ngramd.scoring.scorer import Scorer, extract_columns
+from ngramd.scoring.items import extract_columns
+from ngramd.scoring.scorer import Scorer
 from ngramd.tokenization.boundaries import OOV, SKIPPED
 from ngramd.tokenization.encoder import EncodedBatch
 from ngramd.vocabulary.vocabulary import SPECIAL_TOKENS, UNK

@@ -1,13 +1,14 @@
 """The probability, log probability and perplexity operations."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ngramd.common.arrays import Float64Array
+from ngramd.common.arrays import Array, Float64Array, Int64Array
+from ngramd.jit import non_allocating_kernel
 from ngramd.schema.requests import ScoringOptions, TextRequest
 from ngramd.schema.results import (
     LogProbabilities,
@@ -19,12 +20,16 @@ from ngramd.schema.results import (
     Probability,
     Score,
 )
-from ngramd.scoring.log_base import finite_or_none, get_log_base_factor, get_status, to_probability
-from ngramd.scoring.scorer import Item, ScoredBatch, Scorer, are_all_strings, check_model_normalized
+from ngramd.scoring.items import Item, are_all_strings, read_batches, resolve_contexts
+from ngramd.scoring.log_base import (
+    finite_or_none,
+    get_log_base_factor,
+    get_status,
+    to_probability,
+)
+from ngramd.scoring.scorer import Scorer, TextTotals, check_model_normalized
 from ngramd.scoring.token_details import build_token_details
-from ngramd.scoring.totals import sum_segments
 from ngramd.tokenization.boundaries import OOV, SKIPPED, TOKENS, WORDS
-from ngramd.vocabulary.vocabulary import UNK
 
 MeasureResult: TypeAlias = (
     Probability | Probabilities | LogProbability | LogProbabilities | Perplexity
@@ -42,16 +47,33 @@ class TextStatistics(NamedTuple):
     skipped_counts: Float64Array
 
 
-STATISTIC_COUNT = len(TextStatistics._fields)
+# The sums of those terms over texts.
+_SUMS_DTYPE = np.dtype(
+    [
+        ("total", np.float64),
+        ("known_total", np.float64),
+        ("token_count", np.int64),
+        ("word_count", np.int64),
+        ("oov_count", np.int64),
+        ("skipped_count", np.int64),
+    ]
+)
+_LN_2 = math.log(2)
 
 
 def compute_probability(scorer: Scorer, request: TextRequest) -> Probability | Probabilities:
     """Return the probability of `request.text`, or of each of `request.texts`."""
     check_model_normalized(scorer.model, "probability")
-    scored, scale = _score_request(scorer, request), get_log_base_factor(request.base)
-    results = [_build_probability(*row, scale) for row in _get_totals_and_counts(scored)]
-    _add_optional_fields(results, scorer, scored, request)
-    return Probabilities(results) if request.text is None else results[0]
+    scored, scales = _score_request(scorer, request), repeat(get_log_base_factor(request.base))
+    counts = scored.text_counts.T.tolist()
+    totals = scored.totals.tolist()
+    results = list(map(_build_probability, totals, counts[TOKENS], counts[OOV], scales))
+    _add_optional_fields(results, scorer, scored, counts[SKIPPED], request)
+    if request.text is not None:
+        return results[0]
+    result = Probabilities(results)
+    result.token_counts = sum(counts[TOKENS]), sum(counts[OOV])
+    return result
 
 
 def compute_log_probability(
@@ -59,25 +81,48 @@ def compute_log_probability(
 ) -> LogProbability | LogProbabilities:
     """Return the log probability of `request.text`, or of each of `request.texts`."""
     scored, scale = _score_request(scorer, request), get_log_base_factor(request.base)
-    results = [
-        LogProbability(finite_or_none(total * scale), token_count, oov_count, get_status(total))
-        for total, token_count, oov_count in _get_totals_and_counts(scored)
-    ]
-    _add_optional_fields(results, scorer, scored, request)
-    return LogProbabilities(results) if request.text is None else results[0]
+    counts = scored.text_counts.T.tolist()
+    totals = (scored.totals if scale == 1 else scored.totals * scale).tolist()
+    is_finite = math.isfinite(sum(totals))
+    results = list(
+        map(
+            LogProbability,
+            totals if is_finite else map(finite_or_none, totals),
+            counts[TOKENS],
+            counts[OOV],
+            repeat("ok") if is_finite else map(get_status, totals),
+        )
+    )
+    _add_optional_fields(results, scorer, scored, counts[SKIPPED], request)
+    if request.text is not None:
+        return results[0]
+    result = LogProbabilities(results)
+    result.token_counts = sum(counts[TOKENS]), sum(counts[OOV])
+    return result
 
 
 def compute_perplexity(scorer: Scorer, request: TextRequest) -> Perplexity:
     """Return the perplexity of `request.text`, or that of `request.texts`: pooled and per text."""
     check_model_normalized(scorer.model, "perplexity")
-    scored, scale = _score_request(scorer, request), get_log_base_factor(request.base)
-    statistics = _compute_statistics(scored)
-    results = [_build_perplexity(*row, scale=scale) for row in statistics.tolist()]
-    _add_optional_fields(results, scorer, scored, request)
+    scored, scale = _score_request(scorer, request, True), get_log_base_factor(request.base)
+    counts = scored.text_counts.T.tolist()
+    results = list(
+        map(
+            _build_perplexity,
+            scored.totals.tolist(),
+            scored.known_totals.tolist(),
+            counts[TOKENS],
+            counts[WORDS],
+            counts[OOV],
+            repeat(scale),
+        )
+    )
+    _add_optional_fields(results, scorer, scored, counts[SKIPPED], request)
     if request.text is not None:
         return results[0]
-    sums = _add_statistics(np.zeros(STATISTIC_COUNT), statistics)
-    pooled = _build_perplexity(*sums.tolist(), scale=scale)
+    sums = np.zeros(1, _SUMS_DTYPE)
+    _add_to_sums(sums, scored.totals, scored.known_totals, scored.text_counts)
+    pooled = _build_pooled_perplexity(sums, scale)
     pooled.results = results
     if request.context is not None and len(scored.start.oov) == 1:
         pooled.context_oov = scored.start.oov[0]
@@ -96,7 +141,7 @@ def compute_text_statistics(
 ) -> TextStatistics:
     """Return the statistics of `texts`, without creating an object per text."""
     check_model_normalized(scorer.model, "perplexity")
-    chunks = list(map(_compute_statistics, scorer.score_batches(texts, options)))
+    chunks = list(map(_compute_statistics, _score_batches(scorer, texts, options)))
     return TextStatistics(*np.concatenate(chunks).T)
 
 
@@ -106,39 +151,49 @@ class PerplexityAccumulator:
     def __init__(self, scorer: Scorer, options: ScoringOptions, label: ModelName) -> None:
         check_model_normalized(scorer.model, "perplexity")
         self._scorer, self._options, self._label = scorer, options, label
-        self._sums = np.zeros(STATISTIC_COUNT)
+        self._sums = np.zeros(1, _SUMS_DTYPE)
 
     def add_texts(self, texts: str | Iterable[Item]) -> None:
         """Score `texts` and add them to the totals. If any is invalid, the totals are unchanged."""
         items = [texts] if isinstance(texts, str) else texts
-        batches = self._scorer.score_batches(items, self._options)
-        self._sums = reduce(_add_statistics, map(_compute_statistics, batches), self._sums)
+        sums = self._sums.copy()
+        for scored in _score_batches(self._scorer, items, self._options):
+            _add_to_sums(sums, scored.totals, scored.known_totals, scored.text_counts)
+        self._sums = sums
 
     def get_result(self) -> Perplexity:
         """Return the perplexity of the texts added so far."""
         base = self._options.base
-        result = _build_perplexity(*self._sums.tolist(), scale=get_log_base_factor(base))
+        result = _build_pooled_perplexity(self._sums, get_log_base_factor(base))
         result.model, result.base = self._label, base
         return result
 
 
-def _score_request(scorer: Scorer, request: TextRequest) -> ScoredBatch:
+def _score_request(
+    scorer: Scorer, request: TextRequest, needs_known_totals: bool = False
+) -> TextTotals:
     if request.text is None:
-        return scorer.score_items(request.texts or [], request, "texts")
-    return scorer.score_texts([request.text], request.context, request)
+        texts, context = resolve_contexts(request.texts or [], request)
+        return scorer.score_totals(texts, context, request, "texts", needs_known_totals)
+    return scorer.score_totals([request.text], request.context, request, "text", needs_known_totals)
 
 
-def _get_totals_and_counts(scored: ScoredBatch) -> Iterable[tuple[float, int, int]]:
-    """Return the log probability, token count and unknown word count of each text in `scored`."""
-    text_counts = scored.encoded.text_counts.T.tolist()
-    return zip(scored.totals.tolist(), text_counts[TOKENS], text_counts[OOV], strict=True)
+def _score_batches(
+    scorer: Scorer, items: Iterable[Item], options: ScoringOptions
+) -> Iterator[TextTotals]:
+    for texts, context in read_batches(items, options):
+        yield scorer.score_totals(texts, context, options, "texts", needs_known_totals=True)
 
 
 def _add_optional_fields(
-    results: Sequence[Score], scorer: Scorer, scored: ScoredBatch, request: TextRequest
+    results: Sequence[Score],
+    scorer: Scorer,
+    scored: TextTotals,
+    skipped_counts: list[int],
+    request: TextRequest,
 ) -> None:
     """Set `skipped`, `context_oov`, `id` and `per_token` in `results`, where they apply."""
-    if any(skipped_counts := scored.encoded.text_counts[:, SKIPPED].tolist()):
+    if any(skipped_counts):
         for result, skipped_count in zip(results, skipped_counts, strict=True):
             result.skipped = skipped_count
     if (oov_counts := scored.start.oov) != [None]:
@@ -148,47 +203,64 @@ def _add_optional_fields(
     if request.texts and not are_all_strings(request.texts):
         for result, item in zip(results, request.texts, strict=True):
             result.id = None if isinstance(item, str) else item.id
-    if request.details:
-        details = build_token_details(scorer.model.vocabulary, scored, request)
+    if request.details and scored.batch:
+        details = build_token_details(scorer.model.vocabulary, scored.batch, request)
         for result, tokens in zip(results, details, strict=True):
             is_blank = isinstance(result, Perplexity) and not result.tokens
             result.per_token = [] if is_blank else tokens
 
 
 def _build_probability(total: float, token_count: int, oov_count: int, scale: float) -> Probability:
-    probability, status = to_probability(total), get_status(total)
-    if status == "ok" and probability == 0:
-        status = "underflow"
+    probability = to_probability(total)
+    if not math.isfinite(total):
+        status = get_status(total)
+        return Probability(finite_or_none(probability), None, token_count, oov_count, status)
     return Probability(
-        finite_or_none(probability), finite_or_none(total * scale), token_count, oov_count, status
+        probability, total * scale, token_count, oov_count, "ok" if probability else "underflow"
     )
 
 
-def _compute_statistics(scored: ScoredBatch) -> Float64Array:
+def _compute_statistics(scored: TextTotals) -> Float64Array:
     """Return a row for each text in `scored`, with the fields of TextStatistics as columns."""
-    encoded = scored.encoded
-    known_log_probs = np.where(encoded.ids == UNK, 0.0, scored.log_probs)
-    known_totals = sum_segments(known_log_probs, encoded.offsets)
-    counts = encoded.text_counts[:, [TOKENS, WORDS, OOV, SKIPPED]]
-    statistics = np.column_stack([scored.totals, known_totals, counts])
-    statistics[encoded.text_counts[:, WORDS] == 0, :-1] = 0
+    counts = scored.text_counts[:, [TOKENS, WORDS, OOV, SKIPPED]]
+    statistics = np.column_stack([scored.totals, scored.known_totals, counts])
+    statistics[scored.text_counts[:, WORDS] == 0, :-1] = 0
     return statistics
 
 
-def _add_statistics(sums: Float64Array, statistics: Float64Array) -> Float64Array:
-    """Return `sums` plus the rows of `statistics`. The first -inf or NaN of a column is kept."""
-    rows = np.vstack([sums, statistics])
-    return sum_segments(rows.T.ravel(), np.arange(STATISTIC_COUNT + 1) * len(rows))
+@non_allocating_kernel
+def _add_to_sums(
+    sums: Array, totals: Float64Array, known_totals: Float64Array, text_counts: Int64Array
+) -> None:
+    """Add the fields of a TextTotals to `sums[0]`. The first -inf or NaN of a sum is kept."""
+    pooled = sums[0]
+    for text in range(len(totals)):
+        pooled.skipped_count += text_counts[text, SKIPPED]
+        if text_counts[text, WORDS] == 0:
+            continue
+        if math.isfinite(pooled.total):
+            pooled.total += totals[text]
+        if math.isfinite(pooled.known_total):
+            pooled.known_total += known_totals[text]
+        pooled.token_count += text_counts[text, TOKENS]
+        pooled.word_count += text_counts[text, WORDS]
+        pooled.oov_count += text_counts[text, OOV]
+
+
+def _build_pooled_perplexity(sums: Array, scale: float) -> Perplexity:
+    """Return the Perplexity of `sums`, which has one item of _SUMS_DTYPE."""
+    total, known_total, token_count, word_count, oov_count, skipped_count = sums.item()
+    pooled = _build_perplexity(total, known_total, token_count, word_count, oov_count, scale)
+    pooled.skipped = skipped_count
+    return pooled
 
 
 def _build_perplexity(
     total: float,
     known_total: float,
-    token_count: float,
-    word_count: float,
-    oov_count: float,
-    skipped_count: float,
-    *,
+    token_count: int,
+    word_count: int,
+    oov_count: int,
     scale: float,
 ) -> Perplexity:
     """Return the Perplexity of `token_count` tokens with the natural log probability `total`.
@@ -196,21 +268,25 @@ def _build_perplexity(
     `known_total` excludes the `oov_count` unknown words. `scale` converts `total` to the log base
     of the result.
     """
-    if not token_count:
+    if not word_count:
+        return Perplexity(None, None, None, None, 0, 0, None, "undefined")
+    known_perplexity, oov_rate = None, oov_count / token_count
+    if oov_count < word_count and math.isfinite(known_total):
+        known_entropy = -known_total / (token_count - oov_count)
+        known_perplexity = to_probability(known_entropy)
+    if not math.isfinite(total):
+        status = get_status(total)
         return Perplexity(
-            None, None, None, None, 0, 0, None, "undefined", skipped=int(skipped_count)
+            None, known_perplexity, None, None, token_count, oov_count, oov_rate, status
         )
-    entropy, known_entropy = finite_or_none(-total / token_count), None
-    if oov_count < word_count:
-        known_entropy = finite_or_none(-known_total / (token_count - oov_count))
+    entropy = -total / token_count
     return Perplexity(
-        None if entropy is None else to_probability(entropy),
-        None if known_entropy is None else to_probability(known_entropy),
-        None if entropy is None else entropy / math.log(2),
-        finite_or_none(total * scale),
-        int(token_count),
-        int(oov_count),
-        oov_count / token_count,
-        get_status(total),
-        skipped=int(skipped_count),
+        to_probability(entropy),
+        known_perplexity,
+        entropy / _LN_2,
+        total * scale,
+        token_count,
+        oov_count,
+        oov_rate,
+        "ok",
     )

@@ -1,31 +1,32 @@
-"""Scoring texts between their context and their following text: the step all operations share."""
+"""Scoring texts between their context and their following text: the step all operations share.
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias, cast
+`Scorer.score_texts` encodes texts, and has the model score each token. `BoundScorer.score` is for
+callers that need only totals. With an n-gram model it runs the same kernels in one compiled call.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 
 from ngramd.common.arrays import BoolArray, Float64Array, Int32Array, Int64Array
-from ngramd.common.cancellation import check_cancellation
 from ngramd.errors import InputError
 from ngramd.jit import specialize_kernel
 from ngramd.models.base import LanguageModel
 from ngramd.schema.limits import Limits
-from ngramd.schema.requests import ContextOptions, RankOptions, ScoringOptions, Texts
-from ngramd.schema.validation import format_value, is_collection, validate_value
-from ngramd.scoring.totals import NOT_SCORED, score_utf8, sum_segments
+from ngramd.schema.requests import ContextOptions, RankOptions, ScoringOptions
+from ngramd.scoring.totals import ScoringTables, score_utf8, sum_segments
 from ngramd.tokenization.base import Junctions, Tokenizer
 from ngramd.tokenization.boundaries import COLUMN_COUNT, OOV
-from ngramd.tokenization.encoder import EncodedBatch, Encoder, TextRole
+from ngramd.tokenization.encoder import EncodedBatch, Encoder, TextRole, build_uniform_edges
+from ngramd.tokenization.encoding_kernel import COMPLETE
 from ngramd.tokenization.factory import get_word_tokenizer
-from ngramd.tokenization.unicode import to_utf8
+from ngramd.vocabulary.scanner import PADDING_BYTES
+from ngramd.vocabulary.vocabulary import UNK
 
-BATCH_SIZE = 2048  # texts; larger batches are no faster
-
-Item: TypeAlias = str | Mapping[str, Any]  # a text or a candidate, before validation
+Context: TypeAlias = str | list[str | None] | None  # one for all texts, or one for each
 
 _TEXT_ROLE = TextRole.TEXT  # an enum's attributes are slow to read
 _ROLES_BY_FIELD = {
@@ -36,8 +37,6 @@ _ROLES_BY_FIELD = {
     "boosts": TextRole.PHRASE,
     "reference": TextRole.PHRASE,
 }
-
-
 _NO_TOTALS, _NO_COUNTS = np.empty(0), np.empty((0, COLUMN_COUNT), np.int64)
 
 
@@ -60,13 +59,20 @@ class ScoredBatch(NamedTuple):
     orders: Int32Array
     totals: Float64Array  # by text
 
+    def sum_known_words(self) -> Float64Array:
+        """Return the total of each text without its unknown words."""
+        known_log_probs = np.where(self.encoded.ids == UNK, 0.0, self.log_probs)
+        return sum_segments(known_log_probs, self.encoded.offsets)
+
 
 class TextTotals(Struct, gc=False):
-    """The part of a ScoredBatch that has one item per text."""
+    """The totals of texts, in natural logs, and their counts."""
 
     totals: Float64Array
     text_counts: Int64Array
+    known_totals: Float64Array  # without the unknown words; empty unless requested
     start: ContextState
+    batch: ScoredBatch | None = None  # the scores of the tokens, if they were computed
 
 
 class Scorer:
@@ -82,10 +88,28 @@ class Scorer:
             model.vocabulary, tokenizer, limits.max_combining_marks, lambda: model.unknown_word_cost
         )
         self.spent_token_count = 0  # by the earlier lists of a batch
-        self._text_kernel: tuple[object, ContextState, Callable[..., float] | None]
-        self._text_kernel = None, self._starts[0], None
-        self._is_plain = tokenizer.is_plain
-        self._tables = None if model.caches_scores else model.ngram_tables
+        self._bound_scorers: dict[tuple[str, bool, bool, bool | None], BoundScorer] = {}
+        self._entry_point: Callable[..., tuple[int, float]] | None = None
+
+    def bind(self, options: ScoringOptions, field: str = "text") -> "BoundScorer":
+        """Return the scorer of texts under `options`, whose errors name `field`."""
+        if options.context is not None or _needs_encoder(options):
+            return BoundScorer(self, options, field)
+        key = field, options.verbatim, options.bos, options.eos
+        bound = self._bound_scorers.get(key)
+        if bound is None:
+            # The copies keep no request's texts alive, and form no reference cycle.
+            options = ScoringOptions(verbatim=options.verbatim, bos=options.bos, eos=options.eos)
+            bound = self._bound_scorers[key] = BoundScorer(self.deduct_tokens(0), options, field)
+            self._entry_point = bound.scorer._entry_point
+        return bound
+
+    def deduct_tokens(self, token_count: int) -> "Scorer":
+        """Return a copy of this scorer whose token limit is lower by `token_count`."""
+        remainder = copy.copy(self)
+        remainder.spent_token_count += token_count
+        remainder._bound_scorers = {}
+        return remainder
 
     def check_token_count(self, token_count: int, details: bool) -> None:
         """Raise a LimitError if `token_count` more tokens exceed the request's token limit."""
@@ -102,6 +126,7 @@ class Scorer:
         ignore_tokens: Sequence[str] | None = None,
     ) -> EncodedBatch:
         """Return `Encoder.encode_texts` of `texts`, in the role of the request's `field`."""
+        self.model.check_file()
         role = _ROLES_BY_FIELD.get(field, _TEXT_ROLE)
         return self.encoder.encode_texts(
             texts, has_suffix, role, following, junctions, verbatim, ignore_tokens, field
@@ -121,10 +146,9 @@ class Scorer:
         tokenizer = get_word_tokenizer(self.tokenizer, punctuation)
         return self if tokenizer is self.tokenizer else Scorer(self.model, tokenizer, self.limits)
 
-    def compute_context_state(
-        self, context: str | list[str | None] | None, options: ContextOptions
-    ) -> ContextState:
+    def compute_context_state(self, context: Context, options: ContextOptions) -> ContextState:
         """Return the state after `context`, or after each context if it is a list."""
+        self.model.check_file()
         start = self._starts[options.bos]
         if context is None:
             return start
@@ -153,7 +177,7 @@ class Scorer:
     def score_texts(
         self,
         texts: Sequence[str],
-        context: str | list[str | None] | None,
+        context: Context,
         options: ScoringOptions,
         field: str = "text",
     ) -> ScoredBatch:
@@ -197,150 +221,106 @@ class Scorer:
         totals = sum_segments(log_probs, encoded.offsets)
         return ScoredBatch(encoded, following, start, log_probs, orders, totals)
 
-    def score_totals(self, texts: Sequence[str], options: ScoringOptions, field: str) -> TextTotals:
-        """Return the totals and counts that `score_texts` gives `texts` after `options.context`."""
-        start, text_count = self.compute_context_state(options.context, options), len(texts)
-        if text_count and (bound_kernel := self._bind_kernel(start, options, field, text_count)):
-            totals, counts = np.empty(text_count), np.empty((text_count, COLUMN_COUNT), np.int64)
-            utf8 = self._encode_kernel_input(texts, start, options, field)
-            if bound_kernel(utf8, text_count, totals, counts) != NOT_SCORED:
-                return TextTotals(totals, counts, start)
-        scored = self._score_texts_from_state(texts, start, options, field)
-        return TextTotals(scored.totals, scored.encoded.text_counts, start)
+    def score_totals(
+        self,
+        texts: Sequence[str],
+        context: Context,
+        options: ScoringOptions,
+        field: str,
+        needs_known_totals: bool = False,
+    ) -> TextTotals:
+        """Return the totals and counts of `score_texts`, with its result if `options.details`.
 
-    def score_text(self, text: str, options: ScoringOptions) -> float:
-        """Return the total that `score_texts` gives `text` after `options.context`."""
-        # A loop over sentences passes the same options, whose arguments are then bound only once.
-        bound_options, start, bound_kernel = self._text_kernel
-        if bound_options is not options:
-            start, bound_kernel = self._bind_text_kernel(options, 1)
-        if bound_kernel:
-            is_utf8 = self._is_plain and text.isascii()
-            utf8 = (
-                text.encode()
-                if is_utf8
-                else self._encode_kernel_input([text], start, options, "text")
-            )
-            if (total := bound_kernel(utf8, 1, _NO_TOTALS, _NO_COUNTS)) != NOT_SCORED:
-                return total
-        return float(self._score_texts_from_state([text], start, options, "text").totals[0])
-
-    def _score_strings(self, texts: list[str], options: ScoringOptions) -> Float64Array:
-        """Return the total that `score_texts` gives each of `texts` after `options.context`."""
-        bound_options, start, bound_kernel = self._text_kernel
-        if bound_options is not options:
-            start, bound_kernel = self._bind_text_kernel(options, len(texts))
-        if bound_kernel and texts:
-            totals, utf8 = (
-                np.empty(len(texts)),
-                self._encode_kernel_input(texts, start, options, "texts"),
-            )
-            if bound_kernel(utf8, len(texts), totals, _NO_COUNTS) != NOT_SCORED:
-                return totals
-        return self._score_texts_from_state(texts, start, options, "texts").totals
-
-    def _bind_text_kernel(
-        self, options: ScoringOptions, text_count: int
-    ) -> tuple[ContextState, Callable[..., float] | None]:
-        """Return the state after `options.context`, and the result of `_bind_kernel` for it.
-
-        Without a context the result does not depend on `text_count`, and is cached.
+        `context` is `options.context`, or a list.
         """
-        start = self.compute_context_state(options.context, options)
-        bound_kernel = self._bind_kernel(start, options, "text", text_count)
-        if options.context is None:
-            self._text_kernel = options, start, bound_kernel
-        return start, bound_kernel
-
-    def _bind_kernel(
-        self, start: ContextState, options: ScoringOptions, field: str, text_count: int
-    ) -> Callable[..., float] | None:
-        """Return `score_utf8` bound to `start`, `options` and a budget for `text_count` texts.
-
-        Returns None if the model has no n-gram tables or caches scores, or if `options` has
-        `following` or `ignore_tokens`.
-        """
-        has_following = isinstance(options, RankOptions) and options.following is not None
-        if self._tables is None or has_following or options.ignore_tokens:
-            return None
-        return partial(
-            self._score_utf8,
-            self._tables,
-            self.encoder.get_settings(_ROLES_BY_FIELD.get(field, _TEXT_ROLE), options.verbatim),
-            start.states,
-            start.continues,
-            options.context is None if options.eos is None else options.eos,
-            self.limits.max_tokens - self.spent_token_count - start.tokens * text_count,
-        )
-
-    @cached_property
-    def _score_utf8(self) -> Callable[..., float]:
-        """Return `score_utf8` specialized to its argument types, which avoids Numba's dispatch."""
-        settings, states = self.encoder.get_settings(_TEXT_ROLE, False), self._starts[0].states
-        examples = self._tables, settings, states, 0, True, 0, b"", 0, _NO_TOTALS, _NO_COUNTS
-        return specialize_kernel(score_utf8, *examples)
-
-    def _encode_kernel_input(
-        self, texts: Sequence[str], start: ContextState, options: ScoringOptions, field: str
-    ) -> bytes:
-        """Return `texts`, which follow `start`, as the `utf8` argument of `score_utf8`."""
-        if self._is_plain:
-            return to_utf8("\0".join(texts), field)
-        role = _ROLES_BY_FIELD.get(field, _TEXT_ROLE)
-        junctions = np.array([start.continues], np.uint8)
-        return self.encoder.prepare_texts(
-            texts, role, junctions, options.verbatim, None, field
-        ).utf8
-
-    def score_items(self, items: Texts, options: ScoringOptions, field: str) -> ScoredBatch:
-        """Return the scores of `items`. An item's own context overrides `options.context`."""
-        texts, contexts = extract_columns(items)
-        if contexts.count(None) == len(contexts):
-            return self.score_texts(texts, options.context, options, field)
-        contexts = [options.context if context is None else context for context in contexts]
-        return self.score_texts(texts, contexts, options, field)
-
-    def score_batches(
-        self, items: Iterable[Item], options: ScoringOptions, field: str = "texts"
-    ) -> Iterator[ScoredBatch]:
-        """Yield the scores of `items` in one or more batches. Validation errors name `field`."""
-        for batch, has_only_strings in _split_batches(items, field):
-            if has_only_strings:
-                yield self.score_texts(batch, options.context, options, field)
-            else:
-                yield self.score_items(batch, options, field)
-
-    def compute_log_probs(self, items: Iterable[Item], options: ScoringOptions) -> Float64Array:
-        """Return the log probability of each of `items` under `options`. Errors name "texts"."""
-        if type(items) is list and len(items) <= BATCH_SIZE and are_all_strings(items):
-            return self._score_strings(items, options)
-        chunks = [
-            self._score_strings(batch, options)
-            if has_only_strings
-            else self.score_items(batch, options, "texts").totals
-            for batch, has_only_strings in _split_batches(items, "texts")
-        ]
-        return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
+        if options.details or isinstance(context, list):
+            batch = self.score_texts(texts, context, options, field)
+            known_totals = batch.sum_known_words() if needs_known_totals else _NO_TOTALS
+            text_counts = batch.encoded.text_counts
+            return TextTotals(batch.totals, text_counts, known_totals, batch.start, batch)
+        bound, text_count = self.bind(options, field), len(texts)
+        totals, text_counts = np.empty(text_count), np.empty((text_count, COLUMN_COUNT), np.int64)
+        known_totals = np.empty(text_count) if needs_known_totals else _NO_TOTALS
+        bound.score(texts, totals, text_counts, known_totals)
+        return TextTotals(totals, text_counts, known_totals, bound.start)
 
 
-def _split_batches(items: Iterable[Item], field: str) -> Iterator[tuple[list[Any], bool]]:
-    """Yield at least one validated batch of `items`, and whether it contains only strings."""
-    if type(items) is not list:
-        if isinstance(items, Mapping) and not isinstance(items.get("text"), str):
-            items = items.keys()  # it is keyed by texts, and is not a single item
-        if not is_collection(items):
-            raise InputError(f"{field} must be a list, got {format_value(items)}.", field)
-    iterator, first_index = iter(items), 0
-    while True:
-        batch = list(itertools.islice(iterator, BATCH_SIZE))
-        if are_all_strings(batch):
-            yield batch, True
-        else:
-            yield validate_value(batch, Texts, field, first_index), False
-        if len(batch) < BATCH_SIZE:
+class BoundScorer:
+    """A scorer that is bound to options, and to the state after their context."""
+
+    def __init__(self, scorer: Scorer, options: ScoringOptions, field: str) -> None:
+        """Bind `scorer` to `options`. `field` is the parameter that errors name."""
+        self.scorer, self.options, self._field = scorer, options, field
+        self.start = start = scorer.compute_context_state(options.context, options)
+        self._check_file = scorer.model.check_file
+        self._entry_point: Callable[..., tuple[int, float]] | None = None
+        model = scorer.model
+        if model.ngram_tables is None or model.caches_scores or _needs_encoder(options):
             return
-        first_index += BATCH_SIZE
-        check_cancellation()
+        self._is_plain = scorer.tokenizer.is_plain
+        self._role = _ROLES_BY_FIELD.get(field, _TEXT_ROLE)
+        self._max_token_count = scorer.limits.max_tokens - scorer.spent_token_count
+        self._context_token_count = start.tokens
+        has_eos = options.context is None if options.eos is None else options.eos
+        self._tables = ScoringTables(
+            scorer.encoder.get_tables(self._role, options.verbatim),
+            build_uniform_edges(int(start.continues), has_eos),
+            model.ngram_tables,
+            start.states,
+        )
+        if scorer._entry_point is None:
+            examples = self._tables, b"", 0, 0, _NO_TOTALS, _NO_COUNTS, _NO_TOTALS
+            scorer._entry_point = specialize_kernel(score_utf8, *examples)
+        self._entry_point = scorer._entry_point
+
+    def score(
+        self,
+        texts: Sequence[str],
+        totals: Float64Array = _NO_TOTALS,
+        text_counts: Int64Array = _NO_COUNTS,
+        known_totals: Float64Array = _NO_TOTALS,
+    ) -> float:
+        """Return the summed log probability of `texts`. Raises TypeError if one is no string.
+
+        The arrays receive the fields of TextTotals. Each is contiguous, with a row for each text
+        or none: allocating them would take a fifth of the time for one sentence.
+        """
+        joined = "\0".join(texts)
+        if (entry_point := self._entry_point) and (text_count := len(texts)):
+            self._check_file()
+            is_prepared = self._is_plain and joined.isascii()
+            utf8 = joined.encode() if is_prepared else self._prepare_texts(texts)
+            status, total = entry_point(
+                self._tables,
+                utf8 + PADDING_BYTES,
+                text_count,
+                self._max_token_count - self._context_token_count * text_count,
+                totals,
+                text_counts,
+                known_totals,
+            )
+            if status == COMPLETE:
+                return total
+        # The texts need Python between the kernels: for another kind of model, or for `status`.
+        batch = self.scorer._score_texts_from_state(texts, self.start, self.options, self._field)
+        if len(totals):
+            totals[:] = batch.totals
+        if len(text_counts):
+            text_counts[:] = batch.encoded.text_counts
+        if len(known_totals):
+            known_totals[:] = batch.sum_known_words()
+        return sum(batch.totals.tolist(), 0.0)
+
+    def _prepare_texts(self, texts: Sequence[str]) -> bytes:
+        """Return the UTF-8 that the kernel reads for `texts`."""
+        junctions, verbatim = self._tables.edges.junctions, self.options.verbatim
+        encoder = self.scorer.encoder
+        return encoder.prepare_texts(texts, self._role, junctions, verbatim, None, self._field).utf8
+
+
+def _needs_encoder(options: ScoringOptions) -> bool:
+    """Return whether `options` has a field that only `Encoder.encode_texts` applies."""
+    return bool(options.ignore_tokens) or getattr(options, "following", None) is not None
 
 
 def check_model_normalized(model: LanguageModel, measure: str) -> None:
@@ -351,20 +331,3 @@ def check_model_normalized(model: LanguageModel, measure: str) -> None:
             "Request the log probability or a ranking, or train it with kneser-ney.",
             "model",
         )
-
-
-def are_all_strings(items: Sequence[Any]) -> bool:
-    """Return whether each of `items` is a string."""
-    try:
-        "".join(items)  # several times faster than a loop
-    except TypeError:
-        return False
-    return True
-
-
-def extract_columns(items: Texts) -> tuple[list[str], list[str | None]]:
-    """Return the texts and the contexts of `items`; no contexts if all of them are strings."""
-    if are_all_strings(items):
-        return cast(list[str], items), []
-    texts = [item if isinstance(item, str) else item.text for item in items]
-    return texts, [None if isinstance(item, str) else item.context for item in items]

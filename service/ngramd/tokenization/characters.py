@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from ngramd.jit import inline, internal_kernel
-from ngramd.jit.intrinsics import ZERO, Pointer, int64, load8, make_pointer
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.jit.pointers import Pointer, load8
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.oov_fallback import find_exact_word
 from ngramd.tokenization.state import (
@@ -13,10 +12,11 @@ from ngramd.tokenization.state import (
     SPACE_ID,
     SPLIT_BYTES,
     SPLIT_CHARACTERS,
-    EncoderState,
+    TextState,
 )
 from ngramd.tokenization.unicode import (
     BYTE_ORDER_MARK,
+    LESS_THAN,
     LINE_BREAK,
     SPACE_SYMBOL,
     SPACE_TOKEN,
@@ -77,38 +77,36 @@ class ByteTokenizer(Tokenizer):
 
 
 @inline
-def _is_known_byte(state: EncoderState, address: int) -> bool:
-    """Return whether the byte at `address` is in the vocabulary, in 0x21-0x7F, and not "<"."""
-    byte = load8(address)
-    if not SPACE < byte < 0x80 or byte == ord("<"):
+def _is_known_byte(state: TextState, position: Pointer) -> bool:
+    """Return whether the byte at `position` is in the vocabulary, in 0x21-0x7F, and not "<"."""
+    byte = load8(position)
+    if not SPACE < byte < 0x80 or byte == LESS_THAN:
         return False
-    return int64(make_pointer(state.byte_ids_address, np.int32)[byte]) >= FIRST_WORD
+    return int64(state.call.byte_ids[byte]) >= FIRST_WORD
 
 
 @internal_kernel
 def encode_characters(
-    state: EncoderState, start: int, limit: int, spans: Pointer, ids: Pointer
+    state: TextState, start: Pointer, stop: Pointer, spans: Pointer, ids: Pointer
 ) -> int:
     """Write the `spans` and `ids` of the characters or bytes from `start`; return their count.
 
-    Stops after CHUNK_SIZE tokens, or after the address `limit`.
+    Stops after CHUNK_SIZE tokens, or at `stop`, which no token may cross.
     """
-    byte_ids, is_bytes = (
-        make_pointer(state.byte_ids_address, np.int32),
-        state.split_mode == SPLIT_BYTES,
-    )
-    class_table, count = state.class_table_address, ZERO
-    while count < CHUNK_SIZE and start <= limit:
+    text, byte_ids, classes = state.call.text, state.call.byte_ids, state.classes
+    is_bytes = state.settings.split_mode == SPLIT_BYTES
+    count = ZERO
+    while count < CHUNK_SIZE and start < stop:
         byte, end = load8(start), start + 1
         if byte >= 0x80 and not is_bytes:
-            character_class, end = read_class(class_table, start)
+            character_class, end = read_class(classes, start)
             is_space = character_class >= SPACE_SYMBOL
             token = SPACE_ID if is_space else find_exact_word(state, start, end)
         elif match_special_token(start):
             end = start + match_special_token(start)
             token = find_exact_word(state, start, end)
         else:
-            token, character_class = int64(byte_ids[byte]), load8(class_table + byte)
+            token, character_class = int64(byte_ids[byte]), load8(classes + byte)
             if character_class == LINE_BREAK:
                 token = NOT_FOUND
             elif (
@@ -117,6 +115,7 @@ def encode_characters(
                 follows_word = count > 0 and ids[count - 1] >= FIRST_WORD
                 if not (follows_word and token >= FIRST_WORD and _is_known_byte(state, end)):
                     token = SPACE_ID  # it may be at the edge of a sentence, or part of a run
-        ids[count], spans[2 * count], spans[2 * count + 1] = token, start, end
+        ids[count] = token
+        spans[count].start, spans[count].end = start - text, end - text
         start, count = end, count + 1
     return count

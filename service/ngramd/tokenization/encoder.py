@@ -4,21 +4,46 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import regex
 
 from ngramd.common.arrays import Array, Int32Array, Int64Array, UInt8Array
-from ngramd.errors import LimitError
-from ngramd.tokenization.base import INSIDE_SENTENCE, JUNCTIONS, Junctions, Tokenizer
-from ngramd.tokenization.boundaries import CONTINUES, COST_UNIT, SKIPPED, SPELLING_COST, WORDS
-from ngramd.tokenization.encoding_kernel import HAS_EXTRA_NUL, NEEDS_VARIANTS, encode_utf8
+from ngramd.errors import LimitError, ModelFormatError
+from ngramd.jit import specialize_kernel
+from ngramd.tokenization.base import (
+    INSIDE_SENTENCE,
+    JUNCTIONS,
+    SENTENCE_START,
+    Junctions,
+    Tokenizer,
+)
+from ngramd.tokenization.boundaries import (
+    COLUMN_COUNT,
+    CONTINUES,
+    COST_UNIT,
+    SKIPPED,
+    SPELLING_COST,
+    WORDS,
+)
+from ngramd.tokenization.encoding_kernel import (
+    NEEDS_VARIANTS,
+    OUTPUT_FULL,
+    WRONG_TEXT_COUNT,
+    encode_utf8,
+)
 from ngramd.tokenization.ignored_tokens import compile_ignored_tokens
-from ngramd.tokenization.oov_fallback import ResolvedVariants, resolve_variants
+from ngramd.tokenization.oov_fallback import resolve_variants
 from ngramd.tokenization.sentences import segment_texts
-from ngramd.tokenization.state import SPLIT_WHITESPACE, STATE_DTYPE, describe_hash_table
+from ngramd.tokenization.state import (
+    SPLIT_WHITESPACE,
+    EncoderOutput,
+    EncoderSettings,
+    EncoderTables,
+    TextEdges,
+)
 from ngramd.tokenization.unicode import (
     MAX_MARKS,
     get_class_table,
@@ -26,14 +51,34 @@ from ngramd.tokenization.unicode import (
     make_mark_limit_error,
     to_utf8,
 )
+from ngramd.vocabulary.hash_table import WordHashTable
+from ngramd.vocabulary.scanner import PADDING_BYTES
 from ngramd.vocabulary.vocabulary import EOS, Vocabulary
 
-# The last two arguments of `encode_utf8` that append `</s>`.
-EOS_SUFFIX = np.array([EOS], np.int32), np.array([0, 1], np.int64)
-
+_EOS_IDS, _EOS_OFFSETS = np.array([EOS], np.int32), np.array([0, 1], np.int64)
+_NO_SPANS = np.empty((0, 2), np.int64)
 _UNIFORM_FLAGS = [np.array([value], np.uint8) for value in JUNCTIONS]
 # The first character of a text that normalization would make blank.
 _INVISIBLE_TEXT = re.compile(r"(?<![^\0])(\s*)[\ufeff\xad](?=[\s\ufeff\xad]*(?![^\0]))")
+
+
+def _make_empty_array(dtype: type, *row_shape: int) -> Array:
+    """Return a read-only array without rows. To Numba a writable one is of another type."""
+    return np.frombuffer(b"", dtype).reshape(0, *row_shape)
+
+
+_EMPTY_HASH_TABLE = WordHashTable(
+    _make_empty_array(np.int64, 2), _make_empty_array(np.uint8), _make_empty_array(np.int64)
+)
+_EMPTY_TABLES = EncoderTables(
+    settings=EncoderSettings(),
+    classes=_make_empty_array(np.uint8),
+    byte_ids=np.empty(0, np.int32),
+    vocabulary=_EMPTY_HASH_TABLE,
+    character_model=_make_empty_array(np.int64, 2),
+    variants=_EMPTY_HASH_TABLE,
+    variant_ids=np.empty(0, np.int32),
+)
 
 
 class TextRole(Enum):
@@ -71,17 +116,22 @@ class EncodedBatch:
     text_counts: Int64Array  # [texts, COLUMN_COUNT]
     source: PreparedTexts
     encoder: "Encoder"
-    settings: Int64Array
-    junctions: UInt8Array
-    suffix_arguments: tuple[UInt8Array, Int32Array, Int64Array]
-    variants: ResolvedVariants | None  # `settings` has its addresses
+    tables: EncoderTables  # with the variants of these texts
+    edges: TextEdges
+    _spans: Int64Array | None = None
 
-    @cached_property
+    @property
+    def junctions(self) -> UInt8Array:
+        """The junction before each text, or one for all."""
+        return self.edges.junctions
+
+    @property
     def spans(self) -> Int64Array:
         """[ids, 2]: each token's bytes in `source.utf8`. The texts are encoded again for this."""
-        settings = override_settings(self.settings, keeps_spans=1)
-        arguments = self.source.utf8, len(self.text_counts), self.junctions, *self.suffix_arguments
-        return encode_utf8(settings, *arguments)[3]
+        if self._spans is None:
+            arguments = self.tables, self.source.utf8, len(self.text_counts), self.edges
+            self._spans = run_encoder(*arguments, keeps_spans=True)[1].spans
+        return self._spans
 
     def get_surface_forms(self, indices: Int64Array) -> list[str]:
         """Return the normalized text of the tokens at `indices`.
@@ -106,21 +156,14 @@ class Encoder:
         """`get_unknown_word_cost` returns `LanguageModel.unknown_word_cost`; by default, 0."""
         self._get_unknown_word_cost = get_unknown_word_cost
         self.vocabulary, self.tokenizer, self.max_marks = vocabulary, tokenizer, max_marks
-        self._settings: dict[tuple[TextRole, bool], Int64Array] = {}
-        # Settings have the addresses of these arrays.
-        self._descriptor = describe_hash_table(vocabulary.hash_table)
-        self._byte_ids = vocabulary.find_tokens(tokenizer.byte_tokens)
-        self._retained_arrays: list[Array] = []
+        self._tables: dict[tuple[TextRole, bool], EncoderTables] = {}
 
-    def get_settings(self, role: TextRole, verbatim: bool) -> Int64Array:
-        """Return the `settings` argument of `encode_utf8` for `role` and `verbatim`.
-
-        It holds addresses that are valid for the lifetime of this encoder.
-        """
-        settings = self._settings.get((role, verbatim))
-        if settings is None:
-            settings = self._settings[role, verbatim] = self._build_settings(role, verbatim)
-        return settings
+    def get_tables(self, role: TextRole, verbatim: bool) -> EncoderTables:
+        """Return the `tables` argument of `encode_utf8` for `role` and `verbatim`."""
+        tables = self._tables.get((role, verbatim))
+        if tables is None:
+            tables = self._tables[role, verbatim] = self._build_tables(role, verbatim)
+        return tables
 
     def prepare_texts(
         self,
@@ -179,41 +222,32 @@ class Encoder:
         source = self.prepare_texts(texts, role, junction_array, verbatim, ignore_tokens, field)
         suffix_numbers = _to_flag_array(has_suffix)
         if following is None:
-            suffix = suffix_numbers, *EOS_SUFFIX
+            edges = TextEdges(junction_array, suffix_numbers, _EOS_IDS, _EOS_OFFSETS)
         else:
             if self.tokenizer.has_junction_tokens and len(texts):
                 end_junctions = self._find_end_junctions(source, junction_array)
                 suffix_numbers = suffix_numbers * (end_junctions + np.uint8(1))
-            suffix = suffix_numbers, following.ids, following.offsets
-        settings, variants = self.get_settings(role, verbatim), None
-        arguments = source.utf8, len(texts), junction_array, *suffix
-        ids, offsets, text_counts, _, word_spans, word_count, status = encode_utf8(
-            settings, *arguments
-        )
-        if status == HAS_EXTRA_NUL:
+            edges = TextEdges(junction_array, suffix_numbers, following.ids, following.offsets)
+        tables = self.get_tables(role, verbatim)
+        status, output = run_encoder(tables, source.utf8, len(texts), edges)
+        if status == WRONG_TEXT_COUNT:
+            if not any("\0" in text for text in texts):
+                raise ModelFormatError("The model's vocabulary has NUL as a word. Rebuild it.")
             options = role, following, junctions, verbatim, ignore_tokens, field
             return self.encode_texts(_replace_nul(texts), has_suffix, *options)
         if status == NEEDS_VARIANTS:
-            if word_count > len(word_spans):
-                settings = override_settings(settings, unresolved_capacity=word_count)
-                word_spans = encode_utf8(settings, *arguments)[4]
             try:
                 variants = resolve_variants(
-                    self.vocabulary, source.utf8, word_spans, self.max_marks
+                    self.vocabulary, source.utf8, output.unresolved_spans, self.max_marks
                 )
             except LimitError as error:
                 raise self._locate_mark_error(texts, field) or error from None
-            settings = override_settings(
-                settings,
-                unresolved_capacity=0,
-                variant_table_address=variants.descriptor.ctypes.data,
-                variant_ids_address=variants.ids.ctypes.data,
-            )
-            ids, offsets, text_counts, *_ = encode_utf8(settings, *arguments)
+            tables = tables._replace(variants=variants.hash_table, variant_ids=variants.ids)
+            output = run_encoder(tables, source.utf8, len(texts), edges)[1]
         if source.ignored_counts:
-            text_counts[:, SKIPPED] += source.ignored_counts
+            output.text_counts[:, SKIPPED] += source.ignored_counts
         return EncodedBatch(
-            ids, offsets, text_counts, source, self, settings, junction_array, suffix, variants
+            output.ids, output.offsets, output.text_counts, source, self, tables, edges
         )
 
     def encode_following(
@@ -256,26 +290,18 @@ class Encoder:
                 return make_mark_limit_error(subject, self.max_marks, field)
         return None
 
-    def _retain_array(self, array: Array) -> int:
-        """Return the address of `array`, and reference `array` for the lifetime of this encoder.
-
-        A cache does not suffice: threads that fill it concurrently each get an array, and it
-        retains only one.
-        """
-        self._retained_arrays.append(array)
-        return int(array.ctypes.data)
-
-    def _build_settings(self, role: TextRole, verbatim: bool) -> Int64Array:
+    def _build_tables(self, role: TextRole, verbatim: bool) -> EncoderTables:
         tokenizer, is_scored = self.tokenizer, role not in (TextRole.PHRASE, TextRole.CORPUS)
         has_oov_fallback = tokenizer.has_oov_fallback and not verbatim
         # Otherwise the corpus itself had sentences that no skipped terminator ended.
         has_sentence_lines = not (tokenizer.prose or tokenizer.skips_punctuation)
-        settings = override_settings(
-            np.zeros(1, STATE_DTYPE).view(np.int64),
+        character_model, unknown_word_cost = _EMPTY_TABLES.character_model, 0
+        if role in (TextRole.CANDIDATE, TextRole.CHOICE):
+            character_model = self.vocabulary.character_model
+            unknown_word_cost = int(self._get_unknown_word_cost() / COST_UNIT)
+        settings = EncoderSettings(
             split_mode=tokenizer.split_mode,
-            class_table_address=self._retain_array(get_class_table()),
-            byte_ids_address=self._byte_ids.ctypes.data,
-            vocabulary_address=self._descriptor.ctypes.data,
+            unknown_word_cost=unknown_word_cost,
             has_oov_fallback=has_oov_fallback,
             has_dotless_i=has_oov_fallback and self.vocabulary.has_dotless_i,
             splits_sentences=is_scored and has_oov_fallback and has_sentence_lines,
@@ -285,15 +311,58 @@ class Encoder:
             is_context=role is TextRole.CONTEXT,
             is_corpus=role is TextRole.CORPUS,
         )
-        if role not in (TextRole.CANDIDATE, TextRole.CHOICE):
-            return settings
-        table = self.vocabulary.character_model
-        return override_settings(
-            settings,
-            character_model_address=self._retain_array(table),
-            character_model_size=len(table),
-            unknown_word_cost=int(self._get_unknown_word_cost() / COST_UNIT),
+        return _EMPTY_TABLES._replace(
+            settings=settings,
+            classes=get_class_table(),
+            byte_ids=self.vocabulary.find_tokens(tokenizer.byte_tokens),
+            vocabulary=self.vocabulary.hash_table,
+            character_model=character_model,
         )
+
+
+def build_uniform_edges(junction: int, has_eos: bool) -> TextEdges:
+    """Return the edges of texts that all start at `junction`, and end with `</s>` if `has_eos`."""
+    return TextEdges(_UNIFORM_FLAGS[junction], _UNIFORM_FLAGS[has_eos], _EOS_IDS, _EOS_OFFSETS)
+
+
+def run_encoder(
+    tables: EncoderTables, utf8: bytes, text_count: int, edges: TextEdges, keeps_spans: bool = False
+) -> tuple[int, EncoderOutput]:
+    """Return the status and the output of `encode_utf8` for the `text_count` texts of `utf8`.
+
+    The kernel runs again with larger arrays if the estimates of their sizes were too low.
+    """
+    # Two bytes give at most a word, `</s>` and `<s>`. Unwritten pages use no physical memory.
+    has_one_number = len(edges.suffix_numbers) == 1
+    suffix_count = text_count if has_one_number else np.count_nonzero(edges.suffix_numbers)
+    capacity = 3 * len(utf8) // 2 + 3 * text_count + suffix_count * len(edges.suffix_ids)
+    unresolved_capacity = len(utf8) // 64 + 16
+    offsets = np.empty(text_count + 1, np.int64)
+    text_counts = np.empty((text_count, COLUMN_COUNT), np.int64)
+    padded_utf8 = utf8 + PADDING_BYTES
+    while True:
+        ids = np.empty(capacity, np.int32)
+        spans = np.empty((capacity, 2), np.int64) if keeps_spans else _NO_SPANS
+        unresolved = np.empty((unresolved_capacity, 2), np.int64)
+        output = EncoderOutput(ids, offsets, text_counts, spans, unresolved)
+        status, unresolved_count = _get_entry_point()(tables, padded_utf8, edges, output)
+        if status == OUTPUT_FULL:
+            capacity *= 2
+        elif unresolved_count > unresolved_capacity:
+            unresolved_capacity = unresolved_count
+        else:
+            break
+    id_count = 0 if status == WRONG_TEXT_COUNT else offsets.item(-1)
+    return status, EncoderOutput(
+        ids[:id_count], offsets, text_counts, spans[:id_count], unresolved[:unresolved_count]
+    )
+
+
+@cache
+def _get_entry_point() -> Callable[..., tuple[int, int]]:
+    """Return the one compiled version of `encode_utf8`, without Numba's slow type dispatch."""
+    output = EncoderOutput(_EOS_IDS, _EOS_OFFSETS, _NO_SPANS, _NO_SPANS, _NO_SPANS)
+    return specialize_kernel(encode_utf8, _EMPTY_TABLES, b"", build_uniform_edges(0, True), output)
 
 
 def encode_corpus_text(text: str, tokenizer: Tokenizer) -> tuple[Vocabulary, Int32Array]:
@@ -301,32 +370,18 @@ def encode_corpus_text(text: str, tokenizer: Tokenizer) -> tuple[Vocabulary, Int
 
     Each line is a sentence, with `<s>` and `</s>`.
     """
-    starts_sentence, has_suffix = _UNIFORM_FLAGS[False], _UNIFORM_FLAGS[True]
-    utf8 = tokenizer.to_tokens(tokenizer.normalize_corpus(text), starts_sentence).encode()
+    edges = build_uniform_edges(SENTENCE_START, True)
+    utf8 = tokenizer.to_tokens(tokenizer.normalize_corpus(text), edges.junctions).encode()
     # Splitting at whitespace is fast enough to collect the words first. Otherwise each token
     # outside the initial vocabulary is `<unk>`, and its span identifies it.
     keeps_spans = tokenizer.split_mode != SPLIT_WHITESPACE
     vocabulary, _ = Vocabulary.from_text(
         " ".join(tokenizer.byte_tokens).encode() if keeps_spans else utf8
     )
-    encoder = Encoder(vocabulary, tokenizer)
-    settings = override_settings(
-        encoder.get_settings(TextRole.CORPUS, True), keeps_spans=keeps_spans
-    )
-    ids, _, counts, spans, *_ = encode_utf8(
-        settings, utf8, 1, starts_sentence, has_suffix, *EOS_SUFFIX
-    )
-    ids = ids.copy() if counts[0, WORDS] else ids[:0].copy()
-    return vocabulary.add_unknown_words(utf8, spans, ids) if keeps_spans else vocabulary, ids
-
-
-def override_settings(settings: Int64Array, **fields: int) -> Int64Array:
-    """Return a copy of `settings` in which `fields`, which are SETTINGS_FIELDS, are replaced."""
-    settings = settings.copy()
-    record = settings.view(STATE_DTYPE)
-    for name, value in fields.items():
-        record[name] = value
-    return settings
+    tables = Encoder(vocabulary, tokenizer).get_tables(TextRole.CORPUS, True)
+    output = run_encoder(tables, utf8, 1, edges, keeps_spans)[1]
+    ids = output.ids.copy() if output.text_counts[0, WORDS] else output.ids[:0].copy()
+    return vocabulary.add_unknown_words(utf8, output.spans, ids) if keeps_spans else vocabulary, ids
 
 
 def _to_flag_array(flags: int | Array) -> UInt8Array:

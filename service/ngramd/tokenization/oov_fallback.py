@@ -21,22 +21,19 @@ from ngramd.common.arrays import Int32Array, Int64Array
 from ngramd.common.cancellation import check_cancellation
 from ngramd.jit import inline, internal_kernel
 from ngramd.jit.hints import prevent_inlining
-from ngramd.jit.intrinsics import (
-    ZERO,
-    allocate_on_stack,
-    copy_bytes,
-    get_address,
-    int64,
-    load8,
-    make_pointer,
-)
-from ngramd.tokenization.state import EncoderState, describe_hash_table, view_hash_table
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.jit.pointers import Pointer, allocate_on_stack, copy_items, load8
+from ngramd.tokenization.state import TextState
 from ngramd.tokenization.symbols import append_word, defer_symbols, is_skippable
 from ngramd.tokenization.unicode import (
     AFFIX,
+    APOSTROPHE,
     DIGIT,
     FORMAT,
+    LOWER_A,
+    LOWER_I,
     TERMINATOR,
+    UPPER_A,
     ZERO_WIDTH_SPACE,
     check_mark_runs,
     compose_marks,
@@ -66,7 +63,6 @@ class ResolvedVariants(NamedTuple):
     """For each word in `hash_table`, the id of its first variant in the vocabulary."""
 
     hash_table: WordHashTable
-    descriptor: Int64Array  # of `hash_table`, for kernels
     ids: Int32Array
 
 
@@ -113,7 +109,7 @@ def resolve_variants(
     hash_table, indices = build_hash_table(known_text, split_text(known_text)[0])
     ids = np.empty(len(indices), np.int32)
     ids[indices] = np.concatenate(known_ids)
-    return ResolvedVariants(hash_table, describe_hash_table(hash_table), ids)
+    return ResolvedVariants(hash_table, ids)
 
 
 def _find_variant_ids(
@@ -143,33 +139,31 @@ def _find_variant_ids(
 
 
 @internal_kernel
-def find_exact_word(state: EncoderState, start: int, end: int) -> int:
+def find_exact_word(state: TextState, start: Pointer, end: Pointer) -> int:
     """Return the id of the bytes from `start` to `end`, or NOT_FOUND."""
     prevent_inlining()
-    return find_word(view_hash_table(state.vocabulary_address), start, end - start)
+    return find_word(state.call.vocabulary, start, end - start)
 
 
 @inline
-def _find_resolved_variant(state: EncoderState, start: int, end: int) -> int:
+def _find_resolved_variant(state: TextState, start: Pointer, end: Pointer) -> int:
     """Return the id in `state`'s variant table of the word from `start` to `end`, or UNK.
 
     If `state` has no variant table, the word is recorded as unresolved.
     """
-    if state.variant_table_address:
-        index = find_word(view_hash_table(state.variant_table_address), start, end - start)
-        return (
-            int64(make_pointer(state.variant_ids_address, np.int32)[index]) if index >= 0 else UNK
-        )
-    if state.unresolved_count < state.unresolved_capacity:
-        spans = make_pointer(state.unresolved_address, np.int64)
-        spans[2 * state.unresolved_count] = start - state.base_address
-        spans[2 * state.unresolved_count + 1] = end - state.base_address
-    state.unresolved_count += 1
+    call = state.call
+    if len(call.variants.slots):
+        index = find_word(call.variants, start, end - start)
+        return int64(call.variant_ids[index]) if index >= 0 else UNK
+    if call.unresolved_count < call.unresolved_capacity:
+        span = call.unresolved_spans[call.unresolved_count]
+        span.start, span.end = start - call.text, end - call.text
+    call.unresolved_count += 1
     return UNK
 
 
 @internal_kernel
-def _find_variant(state: EncoderState, start: int, end: int, may_resolve: bool) -> int:
+def _find_variant(state: TextState, start: Pointer, end: Pointer, may_resolve: bool) -> int:
     """Return the id of the first known variant of the word from `start` to `end`, or UNK.
 
     Unless `may_resolve` is true, a word whose variants need Python is looked up only as written.
@@ -179,29 +173,29 @@ def _find_variant(state: EncoderState, start: int, end: int, may_resolve: bool) 
     if word >= FIRST_WORD:
         return word
     buffer = allocate_on_stack(_BUFFER_BYTES, np.uint8)
-    address, length = start, 0
-    while address < end:
+    position, length = start, 0
+    while position < end:
         if length >= MAX_VARIANT_BYTES:
             return UNK
-        code, next_address = decode_character(address)
-        is_ascii = code < 0x80 and not (state.has_dotless_i and code | 0x20 == ord("i"))
+        code, next_position = decode_character(position)
+        is_ascii = code < 0x80 and not (state.settings.has_dotless_i and code | 0x20 == LOWER_I)
         if is_ascii or is_apostrophe(code):
-            buffer[length] = code if code < 0x80 else ord("'")
+            buffer[length] = code if code < 0x80 else APOSTROPHE
             length += 1
-        elif AFFIX <= load8(state.class_table_address + code) <= TERMINATOR:
-            copy_bytes(get_address(buffer) + length, address, next_address - address)
-            length += next_address - address
+        elif AFFIX <= load8(state.classes + code) <= TERMINATOR:
+            copy_items(buffer + length, position, next_position - position)
+            length += next_position - position
         else:
             return _find_resolved_variant(state, start, end) if may_resolve else UNK
-        address = next_address
+        position = next_position
     is_changed = length != end - start
-    for first_letter in (-26, ord("A"), ord("a")):  # no case conversion, to lowercase, to uppercase
+    for first_letter in (-26, UPPER_A, LOWER_A):  # no case conversion, to lowercase, to uppercase
         for i in range(length):
             is_converted = first_letter <= buffer[i] < first_letter + 26
             buffer[i] ^= 0x20 * is_converted
             is_changed |= is_converted
         if is_changed:
-            word = find_exact_word(state, get_address(buffer), get_address(buffer) + length)
+            word = find_exact_word(state, buffer, buffer + length)
             if word >= FIRST_WORD:
                 return word
         is_changed = False
@@ -209,41 +203,41 @@ def _find_variant(state: EncoderState, start: int, end: int, may_resolve: bool) 
 
 
 @internal_kernel
-def _skip_punctuation(state: EncoderState, address: int, end: int) -> int:
-    """Return the address of the first non-punctuation character in [`address`, `end`), or `end`."""
+def _skip_punctuation(state: TextState, position: Pointer, end: Pointer) -> Pointer:
+    """Return the first non-punctuation character in [`position`, `end`), or `end`."""
     prevent_inlining()
-    while address < end:
-        character_class, next_address = read_class(state.class_table_address, address)
+    while position < end:
+        character_class, next_position = read_class(state.classes, position)
         if not is_skippable(character_class):
             break
-        address = next_address
-    return address
+        position = next_position
+    return position
 
 
 @internal_kernel
-def _find_part_end(state: EncoderState, address: int, end: int) -> int:
-    """Return the address of the first word-separating punctuation in [`address`, `end`).
+def _find_part_end(state: TextState, position: Pointer, end: Pointer) -> Pointer:
+    """Return the position of the first word-separating punctuation in [`position`, `end`).
 
     Returns `end` if there is none. An apostrophe or format character inside a word is no separator,
     nor is ".", "," or ":" between digits.
     """
     prevent_inlining()
     previous_class = FORMAT
-    while address < end:
-        code, next_address = decode_character(address)
-        character_class = load8(state.class_table_address + code)
+    while position < end:
+        code, next_position = decode_character(position)
+        character_class = load8(state.classes + code)
         if is_skippable(character_class):
-            next_class = read_class(state.class_table_address, next_address)[0]
+            next_class = read_class(state.classes, next_position)[0]
             is_in_word = is_apostrophe(code) or character_class == FORMAT
             is_in_number = previous_class == next_class == DIGIT and code in _NUMBER_SEPARATORS
-            if next_address == end or is_skippable(next_class) or not (is_in_word or is_in_number):
+            if next_position == end or is_skippable(next_class) or not (is_in_word or is_in_number):
                 break
-        previous_class, address = character_class, next_address
-    return address
+        previous_class, position = character_class, next_position
+    return position
 
 
 @internal_kernel
-def _append_punctuation(state: EncoderState, start: int, end: int) -> None:
+def _append_punctuation(state: TextState, start: Pointer, end: Pointer) -> None:
     """Append the longest known tokens in the punctuation from `start` to `end` to `state`.
 
     The other characters are passed to `defer_symbols`.
@@ -265,11 +259,12 @@ def _append_punctuation(state: EncoderState, start: int, end: int) -> None:
 
 
 @internal_kernel
-def _append_segment(state: EncoderState, start: int, end: int) -> None:
+def _append_segment(state: TextState, start: Pointer, end: Pointer) -> None:
     """Append the tokens of the text from `start` to `end`, which has no whitespace."""
     prevent_inlining()
+    call = state.call
     # After an unresolved lookup no match is accepted, so that all possible lookups are reported.
-    unresolved_count = state.unresolved_count
+    unresolved_count = call.unresolved_count
     word = _find_variant(state, start, end, ZERO == 0)
     if word >= FIRST_WORD:
         append_word(state, word, start, end)
@@ -277,24 +272,25 @@ def _append_segment(state: EncoderState, start: int, end: int) -> None:
     core_start, core_end = _skip_punctuation(state, start, end), end
     while core_start < core_end:
         previous = find_previous_character(core_end)
-        if not is_skippable(read_class(state.class_table_address, previous)[0]):
+        if not is_skippable(read_class(state.classes, previous)[0]):
             break
         core_end = previous
-    candidate_ends = allocate_on_stack(_CANDIDATE_COUNT, np.int64)
-    address, first = start, core_start
+    candidate_lengths = allocate_on_stack(_CANDIDATE_COUNT, np.int64)  # from `first`
+    position, first = start, core_start
     while first < core_end:
         count, part_start = 0, first
         while count < MAX_COMPOUND_PARTS and part_start < core_end:
-            candidate_ends[count] = _find_part_end(state, part_start, core_end)
-            part_start = _skip_punctuation(state, candidate_ends[count], core_end)
+            part_end = _find_part_end(state, part_start, core_end)
+            candidate_lengths[count] = part_end - first
+            part_start = _skip_punctuation(state, part_end, core_end)
             count += 1
         if first == core_start and part_start < core_end:
-            candidate_ends[count] = core_end
+            candidate_lengths[count] = core_end - first
             count += 1
         # Longest first, each with one character of the segment's edges, as in "'tis" and "mr.".
-        word, word_start, word_end = int64(UNK), first, candidate_ends[0]
+        word, word_start, word_end = int64(UNK), first, first + candidate_lengths[0]
         for attempt in range(4 * count - 1, -1, -1):
-            left, right = first, candidate_ends[attempt >> 2]
+            left, right = first, first + candidate_lengths[attempt >> 2]
             if attempt & 1:
                 if not start < left == core_start:
                     continue
@@ -307,25 +303,25 @@ def _append_segment(state: EncoderState, start: int, end: int) -> None:
                 # Resolving each inner compound too would multiply Python's work.
                 is_complete = left <= core_start and core_end <= right
                 candidate = _find_variant(state, left, right, attempt < 4 or is_complete)
-                if candidate >= FIRST_WORD and state.unresolved_count == unresolved_count:
+                if candidate >= FIRST_WORD and call.unresolved_count == unresolved_count:
                     word, word_start, word_end = candidate, left, right
                     break
-        _append_punctuation(state, address, word_start)
+        _append_punctuation(state, position, word_start)
         append_word(state, word, word_start, word_end)
-        address, first = word_end, _skip_punctuation(state, word_end, end)
-    _append_punctuation(state, address, end)
+        position, first = word_end, _skip_punctuation(state, word_end, end)
+    _append_punctuation(state, position, end)
 
 
 @internal_kernel
-def apply_oov_fallback(state: EncoderState, start: int, end: int) -> None:
+def apply_oov_fallback(state: TextState, start: Pointer, end: Pointer) -> None:
     """Append the tokens that replace the unknown token from `start` to `end`."""
-    address = start
-    while address < end:
-        character_class, next_address = read_class(state.class_table_address, address)
+    position = start
+    while position < end:
+        character_class, next_position = read_class(state.classes, position)
         if character_class >= ZERO_WIDTH_SPACE:
-            if start < address:
-                _append_segment(state, start, address)
-            start = next_address
-        address = next_address
+            if start < position:
+                _append_segment(state, start, position)
+            start = next_position
+        position = next_position
     if start < end:
         _append_segment(state, start, end)

@@ -10,9 +10,11 @@ from sentencex import segment
 from ngramd.common.arrays import Int64Array, UInt8Array
 from ngramd.common.cancellation import check_cancellation
 from ngramd.jit import kernel
-from ngramd.jit.intrinsics import get_address, load8
+from ngramd.jit.pointers import get_pointer, load8
 from ngramd.tokenization.unicode import (
     IDEOGRAPH,
+    LOWER_A,
+    LOWER_Z,
     UNSPACED_PATTERN,
     decode_character,
     get_class_table,
@@ -35,7 +37,8 @@ _FINAL_PUNCTUATION = tuple(map(ord, ".!?"))
 
 def segment_texts(texts: Sequence[str], joined: str, is_context: bool) -> str:
     """Return `segment_sentences` of each of `texts`, NUL-separated as they are in `joined`."""
-    rows = _find_segmentable_texts(joined.encode(), len(texts), get_class_table(), is_context)
+    utf8 = joined.encode() + b"\0"
+    rows = _find_segmentable_texts(utf8, len(texts), get_class_table(), is_context)
     if not len(rows):
         return joined
     segmented = list(texts)
@@ -50,27 +53,28 @@ def _find_segmentable_texts(
 ) -> Int64Array:
     """Return the indices of the `text_count` texts in `utf8` that segmentation may change.
 
-    The texts are NUL-separated. The others have only words, spaces, inner punctuation and, unless
+    Each text ends with NUL. The others have only words, spaces, inner punctuation and, unless
     `is_context` is true, at most one final terminator.
     """
-    rows, count, address = np.empty(text_count, np.int64), 0, get_address(utf8)
+    rows, count = np.empty(text_count, np.int64), 0
+    position = get_pointer(utf8)
     for row in range(text_count):
         is_segmentable = False
-        while load8(address) != NUL:  # a bytes object ends with NUL too
-            byte = load8(address)
-            if (ord("a") <= byte | 0x20 <= ord("z")) | (byte == SPACE):
-                address += 1
+        while load8(position) != NUL:
+            byte = load8(position)
+            if (LOWER_A <= byte | 0x20 <= LOWER_Z) | (byte == SPACE):
+                position += 1
                 continue
-            code = decode_character(address)[0]
-            character_class, address = read_class(get_address(class_table), address)
-            is_final = code in _FINAL_PUNCTUATION and load8(address) == NUL and not is_context
+            code = decode_character(position)[0]
+            character_class, position = read_class(get_pointer(class_table), position)
+            is_final = code in _FINAL_PUNCTUATION and load8(position) == NUL and not is_context
             is_segmentable |= not (
                 character_class <= IDEOGRAPH or code in _INNER_PUNCTUATION or is_final
             )
         if is_segmentable:
             rows[count] = row
             count += 1
-        address += 1
+        position += 1
     return rows[:count]
 
 

@@ -10,8 +10,9 @@ import math
 from ngramd.common.arrays import Int64Array, UInt8Array
 from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.hints import prevent_inlining
-from ngramd.jit.intrinsics import ZERO, get_address, load8
-from ngramd.tokenization.unicode import DASH, DIGIT, SYMBOL, read_class
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.jit.pointers import Pointer, get_pointer, load8
+from ngramd.tokenization.unicode import DASH, DIGIT, LOWER_A, LOWER_Z, SYMBOL, read_class
 from ngramd.vocabulary.character_model import (
     EMPTY_NGRAM,
     START_STATE,
@@ -51,34 +52,34 @@ def advance_word_cost(table: Int64Array, state: int, byte: int) -> tuple[float, 
         return advance_spelling(table, state, byte)
     if byte == WORD_BOUNDARY or byte in NUMBER_SEPARATORS or (is_digit and state == IN_NUMBER):
         return 0.0, state
-    if ord("a") <= byte | 0x20 <= ord("z") and state > AFTER_LAST_SUFFIX_LETTER:
+    if LOWER_A <= byte | 0x20 <= LOWER_Z and state > AFTER_LAST_SUFFIX_LETTER:
         return 0.0, state - 1
     return advance_spelling(table, ZERO + EMPTY_NGRAM, byte)
 
 
 @internal_kernel
 def compute_span_cost(
-    table: Int64Array, class_table: int, state: int, start: int, end: int
+    table: Int64Array, classes: Pointer, state: int, start: Pointer, end: Pointer
 ) -> float:
     """Return the cost of the word at [`start`, `end`) after `state`; see `advance_word_cost`.
 
     A number may have the digits of any script, and a sign or a currency symbol before them.
     """
     prevent_inlining()
-    first_class, second_start = read_class(class_table, start)
+    first_class, second_start = read_class(classes, start)
     has_sign = SYMBOL <= first_class <= DASH and second_start < end
-    if has_sign and read_class(class_table, second_start)[0] == DIGIT:
+    if has_sign and read_class(classes, second_start)[0] == DIGIT:
         start = second_start
-    total_cost, address = 0.0, start
-    while address < end:
-        byte, next_address = load8(address), address + 1
-        if byte >= 0xC0 and (state == IN_NUMBER or address == start):
-            character_class, character_end = read_class(class_table, address)
+    total_cost, position = 0.0, start
+    while position < end:
+        byte, next_position = load8(position), position + 1
+        if byte >= 0xC0 and (state == IN_NUMBER or position == start):
+            character_class, character_end = read_class(classes, position)
             if character_class == DIGIT and character_end <= end:
-                byte, next_address = _DIGIT_ZERO, character_end
+                byte, next_position = _DIGIT_ZERO, character_end
         cost, state = advance_word_cost(table, state, byte)
         total_cost += cost
-        address = next_address
+        position = next_position
     return total_cost + advance_word_cost(table, state, ZERO + WORD_BOUNDARY)[0]
 
 
@@ -87,6 +88,5 @@ def compute_unknown_word_cost(
     table: Int64Array, class_table: UInt8Array, utf8: bytes, start: int, end: int
 ) -> float:
     """Return the cost of the word `utf8[start:end]`, where `utf8` is valid UTF-8."""
-    address = get_address(utf8)
-    state = ZERO + START_STATE
-    return compute_span_cost(table, get_address(class_table), state, address + start, address + end)
+    text, classes = get_pointer(utf8), get_pointer(class_table)
+    return compute_span_cost(table, classes, int64(START_STATE), text + start, text + end)

@@ -10,7 +10,7 @@ import regex
 from ngramd.common.arrays import UInt8Array
 from ngramd.errors import InputError, LimitError
 from ngramd.jit import inline
-from ngramd.jit.intrinsics import load8, load64
+from ngramd.jit.pointers import Pointer, load8, load64
 from ngramd.vocabulary.vocabulary import SPECIAL_TOKENS
 
 # Kernels test ranges of classes, so their order matters.
@@ -33,6 +33,9 @@ from ngramd.vocabulary.vocabulary import SPECIAL_TOKENS
 ) = range(15)
 
 SPACE_TOKEN, BYTE_ORDER_MARK, SOFT_HYPHEN = "▁", "\ufeff", "\xad"
+# `ord` in a kernel would compile Numba's string functions.
+APOSTROPHE, FULL_STOP, LESS_THAN, UPPER_A, UPPER_I, UPPER_Z = b"'.<AIZ"
+LOWER_A, LOWER_I, LOWER_Z = b"aiz"
 APOSTROPHE_VARIANTS = "’‘ʼ"
 MAX_MARKS = 30  # Unicode's bound for "stream-safe" text: NFC is quadratic in a run of marks
 IDEOGRAPH_PATTERN = r"[\p{Han}\p{Hiragana}\p{Ideographic}]"
@@ -80,38 +83,42 @@ def get_class_table() -> UInt8Array:
         for character_class, pattern in _CLASS_PATTERNS.items():
             for run in regex.finditer(pattern + "+", characters):
                 table[codes.start + run.start() : codes.start + run.end()] = character_class
+    table.flags.writeable = False
     return table
 
 
 @inline
-def decode_character(address: int) -> tuple[int, int]:
-    """Return the code point at `address` in valid UTF-8, and the address of the next one."""
-    code, size = load8(address), 1
+def decode_character(position: Pointer) -> tuple[int, Pointer]:
+    """Return the code point at `position` in valid UTF-8, and the position of the next one."""
+    code, size = load8(position), 1
     if code >= 0xC0:
         size = 2 + (code >= 0xE0) + (code >= 0xF0)
         code &= 0x7F >> size
-        for i in range(1, size):
-            code = code << 6 | load8(address + i) & 0x3F
-    return code, address + size
+        code = code << 6 | load8(position + 1) & 0x3F
+        if size > 2:
+            code = code << 6 | load8(position + 2) & 0x3F
+        if size > 3:
+            code = code << 6 | load8(position + 3) & 0x3F
+    return code, position + size
 
 
 @inline
-def read_class(class_table: int, address: int) -> tuple[int, int]:
-    """Return the class of the character at `address`, and the address of the next character.
+def read_class(classes: Pointer, position: Pointer) -> tuple[int, Pointer]:
+    """Return the class of the character at `position`, and the position after it.
 
-    `class_table` is the address of the result of `get_class_table`.
+    `classes` points to the result of `get_class_table`.
     """
-    code, next_address = decode_character(address)
-    return load8(class_table + code), next_address
+    code, next_position = decode_character(position)
+    return load8(classes + code), next_position
 
 
 @inline
-def find_previous_character(address: int) -> int:
-    """Return the address of the character that ends at `address`."""
-    address -= 1
-    while load8(address) & 0xC0 == 0x80:
-        address -= 1
-    return address
+def find_previous_character(position: Pointer) -> Pointer:
+    """Return the position of the character that ends at `position`."""
+    position -= 1
+    while load8(position) & 0xC0 == 0x80:
+        position -= 1
+    return position
 
 
 @inline
@@ -122,10 +129,10 @@ def is_apostrophe(code: int) -> bool:
 
 
 @inline
-def match_special_token(address: int) -> int:
-    """Return the length of the special token at `address` in padded text, or 0 if none is there."""
-    next_bytes = load64(address)
-    if next_bytes & 0xFF != ord("<"):
+def match_special_token(position: Pointer) -> int:
+    """Return the length of the special token at `position` in padded text, or else 0."""
+    next_bytes = load64(position)
+    if next_bytes & 0xFF != LESS_THAN:
         return 0
     if next_bytes & 0xFF_FFFF == _BOS_BYTES:
         return 3

@@ -6,12 +6,13 @@ from functools import cache
 import numpy as np
 
 from ngramd.jit import inline, internal_kernel
-from ngramd.jit.intrinsics import ZERO, Pointer, count_ones, count_trailing_zeros, shift_right
+from ngramd.jit.intrinsics import ZERO, count_ones, count_trailing_zeros, shift_right
+from ngramd.jit.pointers import Pointer
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.config import TokenizerConfig
 from ngramd.tokenization.state import CHUNK_SIZE
 from ngramd.tokenization.unicode import LINE_BREAK, ZERO_WIDTH_SPACE, get_class_table
-from ngramd.vocabulary.scanner import scan_block
+from ngramd.vocabulary.scanner import BLOCK_SIZE, scan_block
 
 _UNROLLED_BITS = 16  # more than the words in a typical block, so the loop's exit is predictable
 
@@ -48,27 +49,38 @@ def _get_unicode_spaces() -> list[str]:
 
 
 @inline
-def _write_addresses(block: int, mask: int, spans: Pointer, index: int) -> None:
-    """Write `block` plus the position of each set bit of `mask` to `spans[index::2]`."""
-    while mask:
-        for _ in range(_UNROLLED_BITS):
-            spans[index] = block + count_trailing_zeros(mask)
-            index, mask = index + 2, mask & (mask - 1)
+def _write_offsets(block: int, starts: int, ends: int, new: Pointer, unfinished: Pointer) -> None:
+    """Write `block` plus the position of each set bit of `starts` and `ends` to spans.
+
+    The starts go to the spans from `new` on, and the ends to those from `unfinished` on. Up to
+    _UNROLLED_BITS further spans are overwritten.
+    """
+    while starts | ends:
+        for i in range(_UNROLLED_BITS):
+            new[i].start = block + count_trailing_zeros(starts)
+            unfinished[i].end = block + count_trailing_zeros(ends)
+            starts &= starts - 1
+            ends &= ends - 1
+        new += _UNROLLED_BITS
+        unfinished += _UNROLLED_BITS
 
 
 @internal_kernel
-def split_whitespace(start: int, limit: int, spans: Pointer) -> int:
-    """Write the `spans` of the words and line breaks from `start`, and return their count.
+def split_whitespace(text: Pointer, start: Pointer, stop: Pointer, spans: Pointer) -> int:
+    """Write the `spans` in `text` of the words and line breaks from `start`; return their count.
 
-    Stops after the 64-byte block that completes CHUNK_SIZE tokens or contains the address `limit`.
+    Stops after the block that completes CHUNK_SIZE tokens, or at `stop`, which no token may cross.
     """
     start_count = end_count = in_word = after_break = ZERO
-    while end_count < CHUNK_SIZE and start <= limit:
+    while end_count < CHUNK_SIZE and start < stop:
         starts, ends, breaks, in_word = scan_block(start, in_word)
         starts, ends = starts | breaks, ends | breaks << 1 | after_break
-        _write_addresses(start, starts, spans, 2 * start_count)
-        _write_addresses(start, ends, spans, 2 * end_count + 1)
-        start_count, end_count = start_count + count_ones(starts), end_count + count_ones(ends)
-        start, after_break = start + 64, shift_right(breaks, 63)
-    spans[2 * end_count + 1] = start  # the end of a line break in the last byte of a block
-    return end_count + after_break
+        if stop - start < BLOCK_SIZE:
+            starts &= (1 << stop - start) - 1
+        _write_offsets(start - text, starts, ends, spans + start_count, spans + end_count)
+        start_count += count_ones(starts)
+        end_count += count_ones(ends)
+        after_break = shift_right(breaks, BLOCK_SIZE - 1)
+        start += BLOCK_SIZE
+    spans[end_count].end = start - text  # of a token that ends with the last block
+    return start_count if start >= stop else end_count + after_break

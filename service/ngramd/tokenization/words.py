@@ -7,7 +7,8 @@ and a full stop or comma between digits. Each ideograph is a word.
 from collections.abc import Iterable
 
 from ngramd.jit import inline, internal_kernel
-from ngramd.jit.intrinsics import ZERO, Pointer, count_trailing_zeros, load8, load64
+from ngramd.jit.intrinsics import ZERO, count_trailing_zeros, int64
+from ngramd.jit.pointers import Pointer, load8, load64
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.detokenization import detokenize_words
 from ngramd.tokenization.state import (
@@ -15,15 +16,19 @@ from ngramd.tokenization.state import (
     SPLIT_WORDS,
     SPLIT_WORDS_AND_PUNCTUATION,
     SYMBOLS_ID,
-    EncoderState,
+    TextState,
 )
 from ngramd.tokenization.unicode import (
+    APOSTROPHE,
     BYTE_ORDER_MARK,
     COMBINING_MARK,
     DIGIT,
+    FULL_STOP,
     IDEOGRAPH,
     LETTER,
     LINE_BREAK,
+    LOWER_A,
+    LOWER_Z,
     SOFT_HYPHEN,
     SPACE_SYMBOL,
     SYMBOL,
@@ -35,7 +40,7 @@ from ngramd.tokenization.unicode import (
 )
 from ngramd.vocabulary.scanner import SPACE
 
-APOSTROPHE, UNDERSCORE, FULL_STOP, COMMA = b"'_.,"
+UNDERSCORE, COMMA = b"_,"
 ZERO_WIDTH_JOINER = int.from_bytes("\u200d".encode(), "little")  # combines emoji
 _LOW_BITS = 0x01_0101_0101_0101  # of seven bytes, so that the constants below are positive
 
@@ -69,76 +74,78 @@ class PunctuationTokenizer(WordTokenizer):
 
 
 @internal_kernel
-def split_words(state: EncoderState, start: int, limit: int, spans: Pointer) -> int:
+def split_words(state: TextState, start: Pointer, stop: Pointer, spans: Pointer) -> int:
     """Write the `spans` of the words, symbols and line breaks from `start`; return their count.
 
-    Stops after CHUNK_SIZE tokens, or after the address `limit`.
+    Stops after CHUNK_SIZE tokens, or at `stop`, which no token may cross.
     """
-    class_table, end, count = state.class_table_address, start, ZERO
-    while count < CHUNK_SIZE and end <= limit:
-        start = end + (load8(end) == SPACE)
-        character_class, end = read_class(class_table, start)
+    text, classes = state.call.text, state.classes
+    end, count = start, ZERO
+    while count < CHUNK_SIZE and end < stop:
+        start = end + int64(load8(end) == SPACE)
+        character_class, end = read_class(classes, start)
         if character_class <= DIGIT:
-            end = _find_word_end(class_table, character_class, end)
+            end = _find_word_end(classes, character_class, end)
         elif match_special_token(start):
             end = start + match_special_token(start)
         elif IDEOGRAPH <= character_class <= TERMINATOR:
-            end = _find_cluster_end(class_table, end)
+            end = _find_cluster_end(classes, end)
         elif SPACE_SYMBOL <= character_class < LINE_BREAK:
             continue
-        spans[2 * count], spans[2 * count + 1] = start, end
+        spans[count].start, spans[count].end = start - text, end - text
         count += 1
     return count
 
 
 @internal_kernel
-def mark_symbols(state: EncoderState, spans: Pointer, count: int, ids: Pointer) -> None:
-    """Set `ids[i]` to SYMBOLS_ID for each of the `count` `spans` that `state.split_mode` skips."""
-    first_skipped = SYMBOL if state.split_mode == SPLIT_WORDS else TERMINATOR + 1
+def mark_symbols(state: TextState, spans: Pointer, count: int, ids: Pointer) -> None:
+    """Set `ids[i]` to SYMBOLS_ID for each of the `count` `spans` that the split mode skips."""
+    first_skipped = SYMBOL if state.settings.split_mode == SPLIT_WORDS else TERMINATOR + 1
     for i in range(count):
-        character_class = read_class(state.class_table_address, spans[2 * i])[0]
+        start = state.call.text + spans[i].start
+        character_class = read_class(state.classes, start)[0]
         is_skipped = first_skipped <= character_class < LINE_BREAK
         if is_skipped or character_class == COMBINING_MARK:
-            ids[i] = ids[i] if match_special_token(spans[2 * i]) else SYMBOLS_ID
+            ids[i] = ids[i] if match_special_token(start) else SYMBOLS_ID
 
 
 @inline
-def _count_ascii_letters(address: int) -> int:
-    """Return the number of consecutive ASCII letters at `address`, up to 7."""
-    next_bytes = load64(address)
+def _count_ascii_letters(position: Pointer) -> int:
+    """Return the number of consecutive ASCII letters at `position`, up to 7."""
+    next_bytes = load64(position)
     lowercase = next_bytes & 0x7F * _LOW_BITS | 0x20 * _LOW_BITS
-    from_a = lowercase + (0x80 - ord("a")) * _LOW_BITS
-    after_z = lowercase + (0x7F - ord("z")) * _LOW_BITS
+    from_a = lowercase + (0x80 - LOWER_A) * _LOW_BITS
+    after_z = lowercase + (0x7F - LOWER_Z) * _LOW_BITS
     other_bytes = (~from_a | after_z | next_bytes) & 0x80 * _LOW_BITS
     return count_trailing_zeros(other_bytes | 1 << 56) >> 3
 
 
 @inline
-def _find_word_end(class_table: int, previous_class: int, end: int) -> int:
+def _find_word_end(classes: Pointer, previous_class: int, end: Pointer) -> Pointer:
     """Return the end of the word whose character before `end` has `previous_class`."""
     while True:
         letter_count = _count_ascii_letters(end)
         end, previous_class = end + letter_count, LETTER if letter_count else previous_class
-        character_class, next_address = read_class(class_table, end)
+        character_class, next_position = read_class(classes, end)
         if character_class > COMBINING_MARK:
             byte = load8(end)
             is_word_joiner = (byte == APOSTROPHE) | (byte == UNDERSCORE)
             is_digit_joiner = (previous_class == DIGIT) & ((byte == FULL_STOP) | (byte == COMMA))
             if not (is_word_joiner | is_digit_joiner):
                 return end
-            character_class, next_address = read_class(class_table, next_address)
+            character_class, next_position = read_class(classes, next_position)
             if not (character_class == DIGIT or (is_word_joiner and character_class == LETTER)):
                 return end
-        previous_class, end = character_class, next_address
+        previous_class, end = character_class, next_position
 
 
 @inline
-def _find_cluster_end(class_table: int, end: int) -> int:
-    """Return the address after the combining marks and joined emoji that start at `end`."""
+def _find_cluster_end(classes: Pointer, end: Pointer) -> Pointer:
+    """Return the position after the combining marks and joined emoji that start at `end`."""
     is_joined = False
     while True:
-        character_class, next_address = read_class(class_table, end)
+        character_class, next_position = read_class(classes, end)
         is_emoji = is_joined and character_class == SYMBOL and load8(end) >= 0x80
         if not (character_class == COMBINING_MARK or is_emoji):
             return end
-        is_joined, end = load64(end) & 0xFF_FFFF == ZERO_WIDTH_JOINER, next_address
+        is_joined, end = load64(end) & 0xFF_FFFF == ZERO_WIDTH_JOINER, next_position

@@ -11,14 +11,8 @@ import numpy as np
 
 from ngramd.common.arrays import Int64Array, UInt8Array
 from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import (
-    ZERO,
-    allocate_on_stack,
-    get_address,
-    load8,
-    shift_right,
-    wrapping_multiply,
-)
+from ngramd.jit.intrinsics import ZERO, int64, shift_right, wrapping_multiply
+from ngramd.jit.pointers import Pointer, allocate_on_stack, get_pointer, load8
 
 ORDER = 5
 CONTEXT_COUNT = ORDER + 1  # of lengths 0 to ORDER; the last is written but never read
@@ -69,9 +63,9 @@ def _fold_case(byte: int) -> int:
 
 
 @inline
-def _read_symbol(address: int, length: int, index: int) -> int:
-    """Return the byte at `address + index` in lowercase, or WORD_BOUNDARY from index `length`."""
-    return _fold_case(load8(address + index)) if index < length else WORD_BOUNDARY
+def _read_symbol(word: Pointer, length: int, index: int) -> int:
+    """Return `word[index]` in lowercase, or WORD_BOUNDARY from index `length`."""
+    return _fold_case(load8(word + index)) if index < length else WORD_BOUNDARY
 
 
 @inline
@@ -90,17 +84,17 @@ def _count_ngrams(
     The counts are added to `table`. Returns False if it becomes three quarters full, else True.
     """
     context_rows = allocate_on_stack(CONTEXT_COUNT, np.int64)
-    root_row = _find_row(table, EMPTY_NGRAM)
+    root_row = _find_row(table, int64(EMPTY_NGRAM))
     table[root_row, KEY] = EMPTY_NGRAM
-    boundary_row = _find_row(table, _build_key(WORD_BOUNDARY, 1))
-    table[boundary_row, KEY] = _build_key(WORD_BOUNDARY, 1)
+    boundary_row = _find_row(table, int64(START_STATE))
+    table[boundary_row, KEY] = START_STATE
     context_rows[0], used_rows = root_row, 2
     for word in range(len(starts)):
         history, context_rows[1] = WORD_BOUNDARY, boundary_row
         for index in range(lengths[word] + 1):
             if 4 * (used_rows + ORDER) > 3 * len(table):
                 return False
-            symbol = _read_symbol(get_address(word_bytes) + starts[word], lengths[word], index)
+            symbol = _read_symbol(get_pointer(word_bytes) + starts[word], lengths[word], index)
             history = history << 8 | symbol
             table[root_row, COUNTS] += 1 << DISTINCT_BITS
             for order in range(min(index + 2, ORDER), 0, -1):
@@ -141,7 +135,7 @@ def advance_spelling(table: Int64Array, state: int, byte: int) -> tuple[float, i
 @inline
 def get_byte_count(table: Int64Array, byte: int) -> int:
     """Return the number of occurrences of `byte` in the words of `table`."""
-    return int(table[_find_row(table, _build_key(byte, 1)), COUNTS] >> DISTINCT_BITS)
+    return int(table[_find_row(table, EMPTY_NGRAM << 8 | byte), COUNTS] >> DISTINCT_BITS)
 
 
 @kernel
@@ -149,7 +143,7 @@ def compute_word_cost(table: Int64Array, word: bytes) -> float:
     """Return minus the natural log probability of `word` under `table`."""
     state, total_cost = ZERO + START_STATE, 0.0
     for index in range(len(word) + 1):
-        symbol = _read_symbol(get_address(word), len(word), index)
+        symbol = _read_symbol(get_pointer(word), len(word), index)
         cost, state = advance_spelling(table, state, symbol)
         total_cost += cost
     return total_cost

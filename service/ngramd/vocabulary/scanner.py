@@ -8,18 +8,12 @@ import numpy as np
 
 from ngramd.common.arrays import Int64Array, UInt8Array
 from ngramd.jit import inline, kernel
-from ngramd.jit.intrinsics import (
-    ZERO,
-    compare_bytes,
-    copy_bytes,
-    count_ones,
-    count_trailing_zeros,
-    get_address,
-    shift_right,
-)
+from ngramd.jit.intrinsics import ZERO, count_ones, count_trailing_zeros, shift_right
+from ngramd.jit.pointers import Pointer, compare_bytes, copy_items, get_pointer
 
 NUL, TAB, LF, CR, SPACE = b"\0\t\n\r "
-PADDING = 64
+PADDING = BLOCK_SIZE = 64
+PADDING_BYTES = b"\0".ljust(PADDING)
 
 
 @kernel
@@ -36,18 +30,18 @@ def allocate_padded_buffer(size: int) -> UInt8Array:
 def pad_buffer(utf8: bytes) -> UInt8Array:
     """Return a copy of `utf8` with the padding of `allocate_padded_buffer`."""
     text = allocate_padded_buffer(len(utf8))
-    copy_bytes(get_address(text), get_address(utf8), len(utf8))
+    copy_items(text, utf8, len(utf8))
     return text
 
 
 @inline
-def scan_block(address: int, in_word: int) -> tuple[int, int, int, int]:
-    """Return bit masks of the word starts, word ends and line breaks in the 64 bytes at `address`.
+def scan_block(block: Pointer, in_word: int) -> tuple[int, int, int, int]:
+    """Return bit masks of the word starts, word ends and line breaks in the 64 bytes at `block`.
 
     `in_word` is 1 if the previous byte belongs to a word. The last result is its next value.
     """
-    breaks = compare_bytes(address, LF) | compare_bytes(address, CR) | compare_bytes(address, NUL)
-    letters = ~(breaks | compare_bytes(address, SPACE) | compare_bytes(address, TAB))
+    breaks = compare_bytes(block, LF) | compare_bytes(block, CR) | compare_bytes(block, NUL)
+    letters = ~(breaks | compare_bytes(block, SPACE) | compare_bytes(block, TAB))
     after_letter = letters << 1 | in_word
     return letters & ~after_letter, after_letter & ~letters, breaks, shift_right(letters, 63)
 
@@ -60,15 +54,15 @@ def split_text(text: UInt8Array) -> tuple[Int64Array, Int64Array]:
     """
     size = len(text) - PADDING + 1
     word_count = line = in_word = ZERO
-    for offset in range(0, size, 64):
-        starts, _, breaks, in_word = scan_block(get_address(text) + offset, in_word)
+    for offset in range(0, size, BLOCK_SIZE):
+        starts, _, breaks, in_word = scan_block(get_pointer(text) + offset, in_word)
         word_count += count_ones(starts)
         line += count_ones(breaks)
     spans = np.empty((word_count, 2), np.int64)
     lines = np.empty((line, 2), np.int64)
     start_count = end_count = line = 0
-    for offset in range(0, size, 64):
-        starts, ends, breaks, in_word = scan_block(get_address(text) + offset, in_word)
+    for offset in range(0, size, BLOCK_SIZE):
+        starts, ends, breaks, in_word = scan_block(get_pointer(text) + offset, in_word)
         while breaks:
             lines[line, 0] = start_count + count_ones(starts & (breaks ^ (breaks - 1)))
             lines[line, 1] = offset + count_trailing_zeros(breaks)

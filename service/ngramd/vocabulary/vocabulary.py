@@ -1,13 +1,13 @@
 """The words of a model and their ids."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Self
 from unicodedata import is_normalized
 
 import numpy as np
 
 from ngramd.common.arrays import Array, BoolArray, Int32Array, Int64Array, UInt8Array
+from ngramd.common.locking import cached_property
 from ngramd.errors import DataError
 from ngramd.vocabulary.character_model import build_character_model
 from ngramd.vocabulary.hash_table import (

@@ -6,10 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ngramd
-from ngramd.tokenization.boundaries import OOV, SPELLING_COST, TOKENS
-from ngramd.tokenization.encoder import EOS_SUFFIX, Encoder, TextRole
-from ngramd.tokenization.encoding_kernel import COMPLETE, HAS_EXTRA_NUL, NEEDS_VARIANTS, encode_utf8
+from ngramd.tokenization.boundaries import COLUMN_COUNT, OOV, SPELLING_COST, TOKENS
+from ngramd.tokenization.encoder import Encoder, TextRole, build_uniform_edges, run_encoder
+from ngramd.tokenization.encoding_kernel import (
+    COMPLETE,
+    NEEDS_VARIANTS,
+    OUTPUT_FULL,
+    WRONG_TEXT_COUNT,
+    encode_utf8,
+)
 from ngramd.tokenization.factory import create_tokenizer
+from ngramd.tokenization.state import EncoderOutput
+from ngramd.vocabulary.scanner import PADDING_BYTES
 from ngramd.vocabulary.vocabulary import BOS, Vocabulary
 
 
@@ -159,13 +167,48 @@ def test_encode_texts_longer_than_a_chunk_match_reference(name, items):
 
 
 @pytest.mark.parametrize(
-    ("text", "status"),
-    [("The “boat”, don’t", COMPLETE), ("CAFÉ", NEEDS_VARIANTS), ("a\0b", HAS_EXTRA_NUL)],
+    ("text", "text_count", "status"),
+    [
+        ("The “boat”, don’t", 1, COMPLETE),
+        ("CAFÉ", 1, NEEDS_VARIANTS),
+        ("a\0b", 1, WRONG_TEXT_COUNT),
+        ("a\0b", 300, WRONG_TEXT_COUNT),
+    ],
 )
-def test_encode_utf8_status_reports_need_for_python(text, status):
+def test_encode_utf8_status_reports_need_for_python(text, text_count, status):
     encoder = Encoder(Vocabulary.from_text(b"the boat")[0], create_tokenizer())
-    settings, flags = encoder.get_settings(TextRole.TEXT, False), np.zeros(1, np.uint8)
-    assert encode_utf8(settings, text.encode(), 1, flags, flags, *EOS_SUFFIX)[-1] == status
+    tables, edges = encoder.get_tables(TextRole.TEXT, False), build_uniform_edges(0, False)
+    assert run_encoder(tables, text.encode(), text_count, edges)[0] == status
+
+
+@pytest.mark.parametrize("role", [TextRole.TEXT, TextRole.CONTEXT])
+@pytest.mark.parametrize("keeps_spans", [False, True])
+def test_encode_utf8_writes_nothing_past_capacity(role, keeps_spans):
+    line = "the boat " * 6
+    texts = [line + "x the", line + "y the", f"{line}\n{line}zebra. the </s>"]
+    encoder = Encoder(Vocabulary.from_text(b"the boat")[0], create_tokenizer())
+    expected = encoder.encode_texts(texts, True, role)
+    padded_utf8, unwritten = expected.source.utf8 + PADDING_BYTES, -7
+    statuses = []
+    for capacity in range(1, 70):
+        ids, spans = np.full(80, unwritten, np.int32), np.full((80, 2), unwritten)
+        offsets, counts = np.empty(4, np.int64), np.empty((3, COLUMN_COUNT), np.int64)
+        kept_spans = spans[: capacity * keeps_spans]
+        output = EncoderOutput(ids[:capacity], offsets, counts, kept_spans, spans[:0])
+
+        statuses.append(encode_utf8(expected.tables, padded_utf8, expected.edges, output)[0])
+
+        assert (ids[capacity:] == unwritten).all() and (spans[len(kept_spans) :] == unwritten).all()
+        if statuses[-1] == COMPLETE:
+            assert ids[: offsets[-1]].tolist() == expected.ids.tolist()
+    assert set(statuses[: len(expected.ids) - 1]) == {OUTPUT_FULL}
+    assert statuses[-1] == COMPLETE
+
+
+def test_log_probability_with_more_ids_than_bytes_is_complete(arpa_model):
+    # Each line of two bytes is `<unk>`, `</s>` and `<s>`.
+    expected = 500 * arpa_model.log_probability("x")
+    assert arpa_model.log_probability("x\n" * 500) == pytest.approx(expected)
 
 
 def test_oov_fallback_resolves_more_words_than_initial_capacity(normalized_model, monkeypatch):
