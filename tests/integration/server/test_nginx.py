@@ -34,8 +34,8 @@ def start_proxy(request, start_nginx):
 
 
 def test_keyless_server_rejects_a_bare_proxy_pass_with_the_remedy(server, start_proxy):
-    # The version is the default before nginx 1.29.7.
-    location = "location / { proxy_pass http://127.0.0.1:8000; proxy_http_version 1.0; }"
+    defaults = "proxy_http_version 1.0; proxy_set_header Connection close;"  # before nginx 1.29.7
+    location = f"location / {{ proxy_pass http://127.0.0.1:8000; {defaults} }}"
     proxy = start_proxy(server, location)
     for host in (SITE, "other.example", "localhost"):
         response = proxy.request("GET", "/v1/next", headers={"Host": host})
