@@ -46,9 +46,11 @@ test-lowest: $(VENV)/.dev ## Run the quick tests on the lowest versions that pyp
 	    hypothesis psutil pytest pytest-timeout
 	$(LOWEST)/bin/pytest -p no:cacheprovider $(QUICK_TESTS)
 
-lint: $(VENV)/.dev ## Check style, types and the layers of imports.
+lint: $(VENV)/.dev ## Check style, types, the layers of imports, and that no code takes an address.
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	@# Ruff cannot ban the attributes that give a buffer's address.
+	! grep -rnE --include='*.py' '\.(ctypes|cffi|buffer_info|data_ptr|__array_(interface|struct)__)\b' service
 	$(VENV)/bin/mypy --strict service
 	$(VENV)/bin/lint-imports --no-cache
 

@@ -20,6 +20,7 @@ import ngramd
 from ngramd.common.arrays import Array, Int32Array, Int64Array, UInt8Array
 from ngramd.io.container import is_container
 from ngramd.jit import kernel, short_kernel, specialize_kernel
+from ngramd.jit.borrowing import borrowing_kernel
 from ngramd.jit.intrinsics import ZERO
 from ngramd.jit.pointers import get_pointer
 from ngramd.models.base import LanguageModel as _LanguageModel
@@ -158,7 +159,9 @@ class Model:
         self._check_file()
         utf8 = _to_utf8(sentence)
         if self._score_sentence:
-            return self._score_sentence(utf8, bool(bos), bool(eos))
+            log10_prob = self._score_sentence(utf8, bool(bos), bool(eos))
+            self._model.finish_file_use()
+            return log10_prob
         ids = self._find_ids(utf8, bool(eos))
         log_probs = self._score_ids(ids, bos).log_probs
         return sum_segments(log_probs, np.array([0, len(ids)])).item() / LN_10
@@ -270,7 +273,7 @@ def _score_any_kind(
     return scores
 
 
-@kernel
+@borrowing_kernel
 def _find_id(slots: Int64Array, word_bytes: UInt8Array, offsets: Int64Array, utf8: bytes) -> int:
     """Return the id of the word `utf8`, or UNK. The other arguments are a `WordHashTable`."""
     if not len(utf8):
@@ -296,7 +299,7 @@ def _find_ids(
     return ids
 
 
-@kernel
+@borrowing_kernel
 def _score_sentence(
     tables: NgramTables,
     start_states: Int64Array,

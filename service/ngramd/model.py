@@ -1,12 +1,12 @@
 """A loaded model file: `Model` and `load`."""
 
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from ngramd.base_model import BaseModel, StrPath
+from ngramd.common.locking import cached_property
 from ngramd.decoding.ctc.decoder import compile_ctc_kernels
 from ngramd.errors import InputError, ModelFormatError
 from ngramd.models.base import LanguageModel

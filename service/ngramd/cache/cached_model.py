@@ -7,7 +7,6 @@ model's order share an entry.
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import blake2b
 from random import Random
 from typing import Literal, TypeAlias
@@ -23,6 +22,7 @@ from ngramd.cache.store import (
     serialize_with_checksum,
 )
 from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
+from ngramd.common.locking import cached_property
 from ngramd.models.base import LanguageModel, TokenScores, TopTokens
 
 CacheStatus: TypeAlias = Literal["hit", "miss", "bypass"]
@@ -95,6 +95,8 @@ class PredictionCachingModel(LanguageModel):
         self.vocabulary = inner.vocabulary
         self.normalized = inner.normalized
         self.ngram_tables = inner.ngram_tables
+        self.check_file = inner.check_file  # type: ignore[method-assign]
+        self.finish_file_use = inner.finish_file_use  # type: ignore[method-assign]
         self.smoothed = inner.smoothed
         self.unk_log_prob_offset = inner.unk_log_prob_offset
         self.token_cost, self.prediction_cost = inner.token_cost, inner.prediction_cost

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Callable, Hashable
-from threading import Lock
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from cachetools import LRUCache
+
+from ngramd.common.locking import ForkSafeLock
 
 ENTRY_OVERHEAD_BYTES = 512  # of one entry, in the cache's own data structures
 
@@ -40,6 +41,11 @@ class _EntrySizes(LRUCache[Any, int]):
         super().__init__(max_bytes, getsizeof=int)
         self._entries = entries
 
+    def reset(self) -> None:
+        """Remove all entries, even if an update was interrupted."""
+        self._entries.clear()
+        super().__init__(self.maxsize, getsizeof=int)
+
     def popitem(self) -> tuple[Any, int]:
         key, size = super().popitem()
         del self._entries[key]
@@ -55,7 +61,7 @@ class BoundedCache(Generic[Key, Value]):
         self.entries: dict[Key, Value] = {}  # for reading without the lock or the LRU update
         self._sizes = _EntrySizes(max_bytes, self.entries)
         self._get_size = get_size
-        self._lock = Lock()
+        self._lock = ForkSafeLock(self._sizes.reset)
 
     def get(self, key: Key) -> Value | None:
         """Return the value of `key` and mark it as recently used, or return None."""

@@ -1,6 +1,6 @@
 """The memory limit of this process, and the configuration of its allocator."""
 
-import ctypes
+import ctypes  # noqa: TID251 (it passes no address)
 import os
 from typing import NamedTuple
 

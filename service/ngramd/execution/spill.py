@@ -21,6 +21,8 @@ from numpy.typing import DTypeLike
 
 from ngramd.common.arrays import Array
 from ngramd.io.container import ALIGNMENT
+from ngramd.jit import short_kernel
+from ngramd.jit.pointers import count_bytes_to_alignment
 
 ValueT = TypeVar("ValueT")
 SUFFIX = ".part"
@@ -70,7 +72,7 @@ class SpillStore:
         size = count * np.dtype(dtype).itemsize
         if self.directory is None:
             buffer = np.zeros(size + ALIGNMENT, np.uint8)
-            return buffer[-buffer.ctypes.data % ALIGNMENT :][:size].view(dtype)
+            return buffer[_find_aligned_offset(buffer) :][:size].view(dtype)
         with tempfile.TemporaryFile(dir=self.directory) as file:
             _reserve_disk_space(file, max(size, 1))
             return np.ndarray(count, dtype, mmap.mmap(file.fileno(), 0))
@@ -80,6 +82,11 @@ class SpillStore:
         return self.directory is None or all(
             map(_verify_checksum, self.directory.glob("*" + SUFFIX))
         )
+
+
+@short_kernel
+def _find_aligned_offset(buffer: Array) -> int:
+    return count_bytes_to_alignment(buffer, ALIGNMENT)
 
 
 def release_pages(*arrays: Array) -> None:

@@ -69,13 +69,9 @@ def inline(function: FunctionT) -> FunctionT:
     return cast(FunctionT, numba.njit(forceinline=True, **_INTERNAL_OPTIONS)(function))
 
 
-def inline_view(function: FunctionT) -> FunctionT:
-    """Return `function` inlined like `inline`, but able to return arrays from `numba.carray`."""
-    options = {**_INTERNAL_OPTIONS, "_nrt": True}
-    return cast(FunctionT, numba.njit(forceinline=True, **options)(function))
-
-
 def specialize_kernel(function: FunctionT, *examples: object) -> FunctionT:
     """Return the entry point of `function` for the types of `examples`, without type dispatch."""
     signature = tuple(numba.typeof(example) for example in examples)
-    return cast(FunctionT, cast(Any, function).compile(signature))
+    dispatcher = cast(Any, function)
+    loaded = dispatcher.overloads.get(signature)  # `compile` would wait for the compiler lock
+    return cast(FunctionT, loaded.entry_point if loaded else dispatcher.compile(signature))

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from numba import types
-from numba.core import compiler
 
 from ngramd.jit import FunctionT, kernel
+from ngramd.jit.compiler import KernelCompiler
 
 
-class _BorrowingCompiler(compiler.Compiler):  # type: ignore[misc]
+class _BorrowingCompiler(KernelCompiler):
     def compile_extra(self, func: Callable[..., Any]) -> Any:
         """Return the compile result of `func`, whose Python wrapper counts no references."""
         context = self.state.targetctx  # a copy for this compilation

@@ -71,7 +71,12 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def _build_file_name(self, signature: Any, codegen: Any) -> str:
         versions = sys.implementation.cache_tag, numba.__version__, np.__version__
-        environment = versions, codegen.magic_tuple(), numba.config.BOUNDSCHECK
+        environment = (
+            versions,
+            codegen.magic_tuple(),
+            numba.config.BOUNDSCHECK,
+            int(numba.config.OPT),
+        )
         # A signature is a tuple of types, or an object that holds them as `args`.
         argument_types = [str(type_) for type_ in getattr(signature, "args", signature)]
         key = repr((compute_fingerprint(self._function), argument_types, environment))

@@ -5,7 +5,6 @@ another file. This module follows the objects that a function refers to, however
 """
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -15,7 +14,8 @@ from typing import Any, get_args
 import numpy as np
 import xxhash
 
-INTRINSICS_PATH = Path(__file__).with_name("intrinsics.py")
+# The modules that generate code, which a kernel's bytecode does not lead to.
+CODE_GENERATORS = ("borrowing", "compiler", "hints", "intrinsics", "linking", "pointers", "structs")
 
 
 @cache
@@ -24,29 +24,28 @@ def compute_fingerprint(function: Callable[..., Any]) -> str:
 
     Comments, docstrings and line numbers do not affect it.
     """
-    digest = xxhash.xxh3_128(INTRINSICS_PATH.read_bytes())  # intrinsics have no bytecode to follow
+    digest = xxhash.xxh3_128(_hash_code_generators())
     for part in _describe_value(function, set()):
         digest.update(part.encode() + b"\0")
     return digest.hexdigest()
 
 
 @cache
-def _hash_module(name: str) -> str:
-    return xxhash.xxh3_128_hexdigest(inspect.getsource(sys.modules[name]).encode())
+def _hash_code_generators() -> bytes:
+    paths = (Path(__file__).with_name(f"{name}.py") for name in CODE_GENERATORS)
+    return xxhash.xxh3_128_digest(b"".join(path.read_bytes() for path in paths))
 
 
 def _describe_value(value: Any, visited: set[object]) -> Iterator[str]:
     """Yield strings that identify `value` across processes. `visited` stops recursion."""
     if hasattr(value, "py_func"):  # a Numba dispatcher
-        yield repr(sorted(value.targetoptions.items()))
+        yield repr(sorted(value.targetoptions.items())) + value._compiler.pipeline_class.__name__
         value = value.py_func
     if isinstance(value, FunctionType | type):
         yield f"{value.__module__}.{value.__qualname__}"
         if value not in visited and not value.__module__.startswith(("numpy", "numba", "builtins")):
             visited.add(value)
             yield from _describe_definition(value, visited)
-    elif getattr(value, "__module__", None) in ("ngramd.jit.pointers", "ngramd.jit.structs"):
-        yield value.__name__ + _hash_module(value.__module__)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}{xxhash.xxh3_128_hexdigest(value.tobytes())}"
     elif isinstance(value, tuple):

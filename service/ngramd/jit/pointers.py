@@ -235,6 +235,14 @@ def _view_as_array(_: Any, pointer: Any, length: Any) -> Any:
     return array_type(pointer, types.int64), _lower_with(emit)
 
 
+def _count_bytes_to_alignment(_: Any, memory: Any, alignment: Any) -> Any:
+    def emit(position: _Position, alignment: Any) -> Any:
+        builder = position.builder
+        return builder.urem(builder.neg(builder.ptrtoint(position.raw, _I64)), alignment)
+
+    return types.int64(memory, types.int64), _lower_with(emit)
+
+
 def _load8(_: Any, memory: Any) -> Any:
     def emit(position: _Position) -> Any:
         return position.builder.zext(position.load(_I8), _I64)
@@ -310,6 +318,8 @@ allocate_on_stack: Callable[[int, Any], Pointer] = extending.intrinsic(prefer_li
 )
 # (pointer, length) -> the next `length` items, as an array that does not own them
 view_as_array: Callable[[Pointer, int], Any] = extending.intrinsic(_view_as_array)
+# (memory, a power of 2) -> the number of bytes before its first position with that alignment
+count_bytes_to_alignment: Callable[[Any, int], int] = extending.intrinsic(_count_bytes_to_alignment)
 # (memory) -> its first byte, or its first 8 bytes, as an int64
 load8: Callable[[Any], int] = extending.intrinsic(_load8)
 load64: Callable[[Any], int] = extending.intrinsic(_load64)

@@ -57,6 +57,9 @@ class LanguageModel(ABC):
     def check_file(self) -> None:  # noqa: B027
         """Raise ModelFormatError if the model's file was overwritten. Operations call it first."""
 
+    def finish_file_use(self) -> None:  # noqa: B027
+        """Record the end of an operation. If the next follows at once, `check_file` is faster."""
+
     @abstractmethod
     def get_start_state(self, bos: bool) -> Int64Array:
         """Return the state after `<s>` if `bos` is true, else the state with no context."""
@@ -159,6 +162,7 @@ class LoadableModel(LanguageModel):
         self.vocabulary = vocabulary
         # Delegating from a method would double the time of the check.
         self.check_file = file.check_unchanged  # type: ignore[method-assign]
+        self.finish_file_use = file.finish_use  # type: ignore[method-assign]
 
     @abstractmethod
     def get_description(self) -> ModelDescription:

@@ -5,13 +5,13 @@ none of these gets the result of `ranking.nbest` as it is.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from ngramd.common.arrays import Int32Array
 from ngramd.common.cancellation import check_cancellation
+from ngramd.common.locking import cached_property
 from ngramd.ranking import nbest
 from ngramd.ranking.batching import group_within_limit
 from ngramd.ranking.history import UnigramCache

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import xxhash
 
 from ngramd.common.arrays import Float32Array, UInt8Array
+from ngramd.common.locking import cached_property
 from ngramd.spelling.unlisted_words import UnlistedWordChecker, count_letters
 from ngramd.spelling.word_trie import normalize_word
 from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK, Vocabulary

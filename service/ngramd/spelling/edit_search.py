@@ -13,7 +13,8 @@ import numpy as np
 
 from ngramd.common.arrays import Float32Array, Int32Array
 from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import ZERO, allocate_on_stack, int64
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.jit.pointers import allocate_on_stack
 from ngramd.spelling.error_model import (
     BOUNDARY_SYMBOL,
     MAX_RULE_LENGTH,

@@ -9,7 +9,6 @@ import secrets
 import shutil
 import string
 import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from ngramd.common.locking import ForkSafeLock
 from ngramd.errors import InputError
 from ngramd.io.container import ModelFile, write_container
 from ngramd.models.base import LanguageModel
@@ -89,7 +89,7 @@ def share_word_indexes() -> Iterator[None]:
 
 
 _INDEXES: weakref.WeakKeyDictionary[LanguageModel, WordIndex] = weakref.WeakKeyDictionary()
-_LOCK = threading.Lock()
+_LOCK = ForkSafeLock()
 
 
 def get_word_index(scorer: Scorer, operation: str) -> WordIndex:

@@ -3,13 +3,14 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from importlib import metadata
 from typing import Any, ClassVar, cast
 
 import msgspec
 
 from ngramd.common.caching import memoize
+from ngramd.common.locking import cached_property
 from ngramd.errors import InputError
 from ngramd.vocabulary.vocabulary import SPECIAL_TOKENS, UNK
 

@@ -3,12 +3,12 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ngramd.common.arrays import Int64Array, UInt8Array
+from ngramd.common.locking import cached_property
 from ngramd.tokenization.base import (
     AFTER_SPACE,
     ATTACHED,

@@ -16,7 +16,7 @@ from ngramd.io.text_files import Source, expand_paths, read_lines
 from ngramd.mixture import Mixture, mix
 from ngramd.model import Model, load
 from ngramd.models.loader import SUFFIX, StoredModel
-from ngramd.models.ngram.table import UNQUANTIZED_BITS
+from ngramd.models.ngram.geometry import UNQUANTIZED_BITS
 from ngramd.schema.results import Perplexity
 from ngramd.schema.training import AdaptOptions, Case
 from ngramd.schema.validation import validate_path

@@ -10,7 +10,7 @@ from ngramd.formats.arpa_writer import write_arpa
 from ngramd.formats.unigrams import needs_tokenizer
 from ngramd.io.outputs import ARPA_FILE, check_model_output, check_output
 from ngramd.models.loader import SUFFIX, StoredModel, open_model
-from ngramd.models.ngram.table import UNQUANTIZED_BITS
+from ngramd.models.ngram.geometry import UNQUANTIZED_BITS
 from ngramd.schema.training import RewriteOptions
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.config import TokenizerConfig

@@ -19,6 +19,7 @@ from ngramd.jit.pointers import (
     load8,
     load64,
     prefetch,
+    slice_pointer,
     store64,
     view_as_array,
 )
@@ -87,12 +88,14 @@ def _access_pointer(pointer, operation, offset):
         copy_items(allocate_on_stack(5, np.uint8), pointer + offset, 5)
     elif operation == 8:
         return cast_pointer(pointer + offset, np.int32)[0]
+    elif operation == 9:
+        return slice_pointer(pointer, 0, BUFFER_SIZE - 2)[offset]
     else:
         return len(view_as_array(pointer + offset, 3))
     return 0
 
 
-ACCESS_SIZES = [1, 1, 8, 8, 64, 32, 5, 5, 4, 3]  # by operation
+ACCESS_SIZES = [1, 1, 8, 8, 64, 32, 5, 5, 4, 3, 3]  # by operation
 
 
 @kernel

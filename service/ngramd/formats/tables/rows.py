@@ -3,12 +3,13 @@
 import csv
 import math
 import re
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+
+from ngramd.common.locking import ForkSafeLock
 
 # Delimiters for `the cat 27`, for `27 the cat` as `uniq -c` writes it, and for a single column.
 LAST_SPACE, FIRST_SPACE, NO_DELIMITER = "last space", "first space", "\x1f"
@@ -21,7 +22,7 @@ TEXT_HEADING = re.compile(r"(?i)(new[ _])?(word|token|term|phrase|text|(n-?|uni|
 COUNT_HEADING = re.compile(r"(?i)(count|freq|frequenc(y|ie)|occurrence)s?")
 TEMPLATE_HEADING = re.compile(r"(?i)template|like|(existing|similar)([ _]\w+)?")
 QUOTED_CELL = re.compile(r'"(?=\S)(?:[^"]|"")*"')
-_FIELD_SIZE_LOCK = threading.Lock()
+_FIELD_SIZE_LOCK = ForkSafeLock()
 
 
 class Dialect(NamedTuple):

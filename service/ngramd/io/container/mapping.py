@@ -19,9 +19,9 @@ from ngramd.io.format_detection import describe_unsupported_file
 READ_BYTES = 2**20
 # Longer than a tick of the clock for file timestamps: a write after this delay changes them.
 DEBOUNCE_S = 0.012
-# Reading the file's status takes as long as scoring a sentence. Opening and overwriting a file
-# takes longer than this, so it cannot happen between two calls that are closer together.
-MAX_UNCHECKED_GAP_S = 8e-6
+# Reading the file's status takes as long as scoring a sentence, so it is skipped between calls that
+# follow each other within this time. Opening and overwriting a file takes 7 to 50 microseconds.
+MAX_UNCHECKED_GAP_S = 2.5e-6
 MAX_UNCHECKED_RUN_S = 200e-6  # of such calls; it bounds the delay for a concurrent write
 
 
@@ -64,6 +64,10 @@ class MappedFile:
             now = perf_counter()
             self._next_check_time = now + MAX_UNCHECKED_RUN_S
         self._last_call_time = now
+
+    def finish_use(self) -> None:
+        """Record the end of the call that `check_unchanged` began, so a loop can skip checks."""
+        self._last_call_time = perf_counter()
 
     def _check_status(self) -> None:
         try:

@@ -11,11 +11,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ngramd.common.arrays import BoolArray, Float64Array, Int32Array, Int64Array
+from ngramd.common.arrays import Array, BoolArray, Float64Array, Int32Array, Int64Array, UInt8Array
 from ngramd.jit import kernel
 from ngramd.jit.intrinsics import ZERO
+from ngramd.jit.pointers import get_pointer
 from ngramd.models.base import find_top_k_candidates, select_top_k
-from ngramd.models.ngram.lookup import LN_10, NO_HISTORY, read_backoff
+from ngramd.models.ngram.lookup import LN_10, NO_HISTORY, check_states, read_backoff
 from ngramd.models.ngram.scoring import score_alternatives
 from ngramd.models.ngram.successors import (
     SuccessorFinder,
@@ -46,6 +47,7 @@ class DenseDistributions:
 
     def compute_distribution(self, state: Int64Array) -> Float64Array:
         """Return the log probability of every id after `state`, with -inf for `<s>`."""
+        _sum_backoffs(*self._tables, state)  # which checks `state`
         listed_ids = _list_special_tokens_and_successors(self._successors, state[0])
         log_probs = self._unigram_log_probs.copy()
         if self._is_flat and state[0] != NO_HISTORY:
@@ -128,10 +130,8 @@ class BackoffDistributions:
 
     def find_top_k(self, state: Int64Array, k: int, is_allowed: BoolArray | None) -> Int32Array:
         """Return the `k` most probable words after `state`, of the ids for which `is_allowed`."""
-        lists, offsets = (
-            self._finder.find_successor_lists(state),
-            _sum_backoffs(self._tables, state),
-        )
+        offsets = _sum_backoffs(*self._tables, state)
+        lists = self._finder.find_successor_lists(state)
         ids, log10_probs, excluded_ranks = _NO_IDS, np.empty(0), _NO_IDS
         if lists:
             ids, log10_probs = lists[0].ids, lists[0].log10_probs + offsets[1]
@@ -158,8 +158,8 @@ class BackoffDistributions:
 
         Returns None if the weights underflow.
         """
+        offsets = _sum_backoffs(*self._tables, state).tolist()
         lists = self._finder.find_successor_lists(state)
-        offsets = _sum_backoffs(self._tables, state).tolist()
         maxima = [
             self._sorted_log10_probs.item(0) + offsets[0],
             *[item.max_log10_prob + offsets[length] for length, item in enumerate(lists, 1)],
@@ -222,8 +222,13 @@ def _compute_unigram_weights(
 
 
 @kernel
-def _sum_backoffs(tables: NgramTables, state: Int64Array) -> Float64Array:
-    """Return, for each length from 0, the summed log10 backoffs of `state`'s longer contexts."""
+def _sum_backoffs(memory: UInt8Array, descriptors: Array, state: Int64Array) -> Float64Array:
+    """Return, for each length from 0, the summed log10 backoffs of `state`'s longer contexts.
+
+    Raises InputError unless `state` is valid in `NgramTables(memory, descriptors)`.
+    """
+    tables = NgramTables(memory, descriptors)
+    check_states(tables, get_pointer(state), ZERO + 1, len(state))
     sums = np.zeros(count_tables(tables), np.float64)
     for length in range(count_tables(tables) - 1, 0, -1):
         backoff = read_backoff(get_table(tables, length - 1), length, state[length - 1])

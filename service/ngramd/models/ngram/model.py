@@ -20,7 +20,7 @@ from ngramd.models.ngram.distribution import BackoffDistributions, DenseDistribu
 from ngramd.models.ngram.header import NEVER_LOG10, Header
 from ngramd.models.ngram.lookup import LN_10, NO_HISTORY, NO_UNK_LOG10
 from ngramd.models.ngram.rejection_sampling import RejectionSampler
-from ngramd.models.ngram.scoring import score_sequences, validate_state
+from ngramd.models.ngram.scoring import score_sequences
 from ngramd.models.ngram.sections import map_successors, map_tables, map_words_by_probability
 from ngramd.models.ngram.table import ABSENT, NgramTables
 from ngramd.vocabulary.vocabulary import BOS, FIRST_WORD, UNK, Vocabulary
@@ -68,20 +68,17 @@ class NgramModel(LoadableModel):
         return TokenScores(*score_sequences(self.ngram_tables, states, ids, offsets))
 
     def compute_distribution(self, state: Int64Array) -> Float64Array:
-        validate_state(*self.ngram_tables, state)
         return self._dense_distributions.compute_distribution(state)
 
     def predict_top_k(self, state: Int64Array, k: int, prefix: str = "") -> TopTokens:
         if self.rule != "backoff":
             return super().predict_top_k(state, k, prefix)
-        validate_state(*self.ngram_tables, state)
         is_allowed = self.vocabulary.match_prefix(prefix) if prefix else None
         k = min(k, len(self.vocabulary))
         top_ids = self._backoff_distributions.find_top_k(state, k, is_allowed)
         return self._score_top_ids(state, top_ids)
 
     def sample_token(self, state: Int64Array, rng: Random) -> int | None:
-        validate_state(*self.ngram_tables, state)
         token = self._rejection_sampler.sample_token(state, rng) if self._is_sparse else None
         return super().sample_token(state, rng) if token is None else token
 
@@ -89,7 +86,6 @@ class NgramModel(LoadableModel):
         self, state: Int64Array, temperature: float, top_p: float, rng: Random
     ) -> int | None:
         if self._is_sparse:
-            validate_state(*self.ngram_tables, state)
             token = self._backoff_distributions.sample_token(state, temperature, top_p, rng)
             if token is not None:
                 return token

@@ -18,12 +18,12 @@ from random import Random
 
 import numpy as np
 
-from ngramd.common.arrays import Float64Array, Int64Array, UInt8Array
+from ngramd.common.arrays import Array, Float64Array, Int64Array, UInt8Array
 from ngramd.jit import inline, kernel
 from ngramd.jit.intrinsics import ZERO, shift_right, wrapping_multiply
-from ngramd.jit.pointers import allocate_on_stack
+from ngramd.jit.pointers import allocate_on_stack, get_pointer
 from ngramd.models.base import LanguageModel
-from ngramd.models.ngram.lookup import read_backoff
+from ngramd.models.ngram.lookup import check_states, read_backoff
 from ngramd.models.ngram.scoring import score_alternatives, score_sequences
 from ngramd.models.ngram.successors import Successors, get_successor
 from ngramd.models.ngram.table import (
@@ -47,7 +47,7 @@ class RejectionSampler:
     def __init__(self, model: LanguageModel, tables: NgramTables, successors: Successors) -> None:
         self._tables, self._successors = tables, successors
         unigram_sums = np.exp(model.compute_distribution(model.get_start_state(False))).cumsum()
-        self._arguments = tables, *successors, unigram_sums  # Numba is slow to unbox a named tuple
+        self._arguments = *tables, *successors, unigram_sums  # Numba is slow to unbox a named tuple
         self._slack = self._measure_probability_slack(model)
 
     def sample_token(self, state: Int64Array, rng: Random) -> int | None:
@@ -145,7 +145,8 @@ def _scan_excess_probability(
 
 @kernel
 def _sample_token(
-    tables: NgramTables,
+    memory: UInt8Array,
+    descriptors: Array,
     offsets: Int64Array,
     packed: UInt8Array,
     bits: int,
@@ -156,9 +157,12 @@ def _sample_token(
 ) -> int:
     """Return an id drawn from the distribution after `state`, or NO_TOKEN after MAX_ROUNDS.
 
-    `offsets`, `packed` and `bits` are the fields of `Successors`, and `unigram_sums` the cumulative
-    unigram probabilities. `slack` is added to the excess, and `seed` determines the draws.
+    The first five parameters are the fields of `NgramTables` and `Successors`. `unigram_sums` holds
+    the cumulative unigram probabilities. `slack` is added to the excess, and `seed` determines the
+    draws.
     """
+    tables = NgramTables(memory, descriptors)
+    check_states(tables, get_pointer(state), ZERO + 1, len(state))
     successors, weight = Successors(offsets, packed, bits), _compute_base_weight(tables, state)
     last_word = state[0] if count_tables(tables) > 1 else ABSENT
     start, stop = (offsets[last_word], offsets[last_word + 1]) if last_word >= 0 else (0, 0)

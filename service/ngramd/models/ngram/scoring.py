@@ -7,8 +7,8 @@ reference, and copies the scores of their common prefix and of most of their com
 
 import numpy as np
 
-from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array, UInt8Array
-from ngramd.jit import inline, internal_kernel, kernel, short_kernel
+from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
+from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.intrinsics import ZERO, int64
 from ngramd.jit.pointers import Pointer, allocate_on_stack, copy_items, get_pointer
 from ngramd.models.arguments import check_sequences, check_state_count
@@ -244,9 +244,3 @@ def score_alternatives(tables: NgramTables, state: Int64Array, ids: Int32Array) 
     """Return the log probability of each of `ids` as the next token after `state`."""
     states = state.reshape(1, len(state))
     return score_sequences(tables, states, ids, np.arange(len(ids) + 1))[0]
-
-
-@short_kernel
-def validate_state(memory: UInt8Array, descriptors: Array, state: Int64Array) -> None:
-    """Raise InputError unless `state` is valid in `NgramTables(memory, descriptors)`."""
-    check_states(NgramTables(memory, descriptors), get_pointer(state), ZERO + 1, len(state))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from ngramd.common.arrays import Float64Array, Int32Array, Int64Array, UInt8Array
+from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array, UInt8Array
 from ngramd.common.locking import ForkSafeLock
 from ngramd.common.packed_array import PackedArray, compute_packed_size, read_packed_item
 from ngramd.errors import ModelFormatError
@@ -127,8 +127,8 @@ class SuccessorFinder:
         if suffix:
             candidates = suffix.ids, suffix.indices, suffix.log10_probs
         else:
-            candidates = _unpack_successors(self._tables, *self._successors, context)
-        result = SuccessorList(*_filter_successors(self._tables, length, context, *candidates))
+            candidates = _unpack_successors(*self._tables, *self._successors, context)
+        result = SuccessorList(*_filter_successors(*self._tables, length, context, *candidates))
         if is_cacheable and _estimate_bytes(result) <= CACHE_BYTES:
             with self._lock:
                 cache[length, context] = result
@@ -147,23 +147,30 @@ def _estimate_bytes(successor_list: SuccessorList) -> int:
 
 @kernel
 def _unpack_successors(
-    tables: NgramTables, offsets: Int64Array, packed: UInt8Array, bits: int, word: int
+    memory: UInt8Array,
+    descriptors: Array,
+    offsets: Int64Array,
+    packed: UInt8Array,
+    bits: int,
+    word: int,
 ) -> tuple[Int32Array, Int32Array, Float64Array]:
     """Return the ids, the indices and the unigram log10 probabilities of `word`'s successors."""
+    unigrams = get_table(NgramTables(memory, descriptors), ZERO)
     successors, size = Successors(offsets, packed, bits), offsets[word + 1] - offsets[word]
     ids, indices = np.empty(size, np.int32), np.empty(size, np.int32)
     log10_probs, count = np.empty(size, np.float64), ZERO
     for index in range(offsets[word], offsets[word + 1]):
         successor = get_successor(successors, index)
         ids[count], indices[count] = successor, count
-        log10_probs[count] = read_unigram_log_prob(get_table(tables, ZERO), successor)
+        log10_probs[count] = read_unigram_log_prob(unigrams, successor)
         count += successor >= FIRST_WORD
     return ids[:count], indices[:count], log10_probs[:count]
 
 
 @kernel
 def _filter_successors(
-    tables: NgramTables,
+    memory: UInt8Array,
+    descriptors: Array,
     length: int,
     context: int,
     ids: Int32Array,
@@ -174,6 +181,7 @@ def _filter_successors(
 
     `ids`, `indices` and `log10_probs` are those of the context without its first word.
     """
+    tables = NgramTables(memory, descriptors)
     table = get_table(tables, length)
     backoff = read_backoff(get_table(tables, length - 1), length, context)
     contexts = allocate_on_stack(ARRAY_SIZE, np.int64)

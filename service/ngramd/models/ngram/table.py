@@ -83,7 +83,10 @@ DESCRIPTOR_DTYPE = np.dtype(
 
 
 class NgramTables(NamedTuple):
-    """The tables of consecutive orders, as Python passes them to a kernel."""
+    """The tables of consecutive orders, as Python passes them to a kernel.
+
+    Numba takes 0.6 microseconds to identify a named tuple, so short kernels receive its fields.
+    """
 
     memory: UInt8Array  # the model's file, or the buckets of a table that is being filled
     descriptors: Array  # of DESCRIPTOR_DTYPE, one per table

@@ -16,8 +16,8 @@ from ngramd.errors import DataError, InputError, NgramdWarning
 from ngramd.execution.job import Job
 from ngramd.formats.ngram_stream import Ngrams, NgramStream
 from ngramd.models.loader import open_model
+from ngramd.models.ngram.geometry import UNQUANTIZED_BITS
 from ngramd.models.ngram.header import Smoothing
-from ngramd.models.ngram.table import UNQUANTIZED_BITS
 from ngramd.tokenization.factory import create_tokenizer
 from ngramd.training.merging.components import (
     MergeComponent,
