@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -90,10 +91,12 @@ def test_unpickled_kenlm_state_out_of_range_is_refused(trigram_model, items):
 
 @pytest.mark.usefixtures("frequent_thread_switches")
 @pytest.mark.parametrize("is_mixed", [False, True])
-def test_threads_share_a_model_from_its_first_call(trigram_model, is_mixed):
+def test_threads_share_a_model_from_its_first_call(trigram_model, tmp_path, is_mixed):
+    other_path = shutil.copyfile(trigram_model.path, tmp_path / "other.ngram")
+
     def load_model():
         model = ngramd.load(trigram_model.path)
-        return ngramd.mix([model, ngramd.load(model.path)], [1, 2]) if is_mixed else model
+        return ngramd.mix([model, ngramd.load(other_path)], [1, 2]) if is_mixed else model
 
     def run_operations(thread_index):
         for index in np.random.default_rng(thread_index).permutation(10 * len(OPERATIONS)):

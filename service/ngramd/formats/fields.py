@@ -115,12 +115,13 @@ def _read_any_number(start: Pointer, end: Pointer) -> float:
 def write_number(value: float, text: UInt8Array, offset: int) -> int:
     """Write the float32 `value` to `text` at `offset`, and return the offset of its end.
 
-    It is written with the fewest decimals that preserve it, or as 0 below MIN_MAGNITUDE.
+    It is written with the fewest decimals that preserve it, as 0 below MIN_MAGNITUDE, and as
+    infinite above MAX_MAGNITUDE.
     """
     if value < 0:
         text[offset] = MINUS
         offset += 1
-    if math.isinf(value):
+    if abs(value) > MAX_MAGNITUDE:
         text[offset], text[offset + 1], text[offset + 2] = LETTER_I, LETTER_N, LETTER_F
         return offset + 3
     magnitude = np.float64(abs(value))

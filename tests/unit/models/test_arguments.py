@@ -15,7 +15,9 @@ KINDS = ["ngram-8-bit", "suffix-array", "neural"]
 @pytest.fixture(scope="module", params=[*KINDS, "mixture"])
 def model(request):
     if request.param == "mixture":
-        return ngramd.mix([FIXTURES / f"{name}.ngram" for name in KINDS], [1, 1, 1]).language_model
+        return ngramd.mix(
+            [ngramd.load(FIXTURES / f"{name}.ngram") for name in KINDS], [1, 1, 1]
+        ).language_model
     return ngramd.load(FIXTURES / f"{request.param}.ngram").language_model
 
 

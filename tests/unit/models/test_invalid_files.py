@@ -67,6 +67,7 @@ def run_operations(path, words):
             lambda: model.generate(seed=0, max_tokens=8, temperature=0.5),
             lambda: model.counts(texts),
             lambda: ngramd.convert(path, path.with_suffix(".arpa")),
+            lambda: ngramd.convert(path, path.with_name("converted.ngram"), bits=4),
         ]
         for operation in operations:
             with suppress(ngramd.NgramdError):
