@@ -206,7 +206,8 @@ def _filter_successors(
     new_log10_probs, maximum = np.empty(count, np.float64), -math.inf
     for i in range(count):
         source = sources[i]
-        new_ids[i], new_indices[i] = ids[source], indices[source]
+        new_ids[i] = ids[source]
+        new_indices[i] = indices[source] if length > 1 else i  # a corrupt list has extra words
         new_log10_probs[i] = log10_probs[source] + backoff if math.isnan(values[i]) else values[i]
         maximum = max(maximum, new_log10_probs[i])
     return new_ids, new_indices, new_log10_probs, maximum
