@@ -9,7 +9,7 @@ import xxhash
 
 from ngramd.common.arrays import Float32Array, UInt8Array
 from ngramd.common.locking import cached_property
-from ngramd.spelling.unlisted_words import UnlistedWordChecker, count_letters
+from ngramd.spelling.unlisted_words import UnlistedWordChecker
 from ngramd.spelling.word_trie import normalize_word
 from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK, Vocabulary
 
@@ -88,11 +88,6 @@ class Dictionary:
         arrays = self._statuses.tobytes() + self._log_frequencies.tobytes()
         spellings = " ".join(self._spellings.values()).encode()
         return xxhash.xxh3_128_hexdigest(self._keys.serialize_words() + spellings + arrays)
-
-    @cached_property
-    def alphabet(self) -> frozenset[str]:
-        """The letters of the candidates, in lower case."""
-        return frozenset(count_letters(normalize_word("".join(self.list_candidates()[0]))))
 
     def find_entry(self, key: str) -> Entry:
         """Return the entry of `key`."""

@@ -16,7 +16,7 @@ MIN_PART_LENGTH = 2
 MAX_TRIGRAM_SAMPLE_WORDS = 200_000
 
 
-def count_letters(text: str) -> Counter[str]:
+def _count_letters(text: str) -> Counter[str]:
     """Return the number of occurrences of each letter of `text`."""
     counts = np.bincount(to_code_points(text))
     letters = filter(str.isalpha, map(chr, np.flatnonzero(counts).tolist()))
@@ -32,7 +32,7 @@ class UnlistedWordChecker:
 
     def __init__(self, hunspell: HunspellDictionary, forms: WordForms, keys: list[str]) -> None:
         self._hunspell = hunspell
-        counts = count_letters("".join(keys))
+        counts = _count_letters("".join(keys))
         min_count = MIN_EDIT_LETTER_SHARE * counts.total()
         self._letters = [letter for letter, count in counts.items() if count >= min_count]
         self._parts = self._trigrams = frozenset[str]()

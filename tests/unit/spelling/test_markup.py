@@ -100,7 +100,7 @@ def test_context_flows_across_inline_markup(model, markup, source):
 
 
 def test_utf16_offsets_count_surrogate_pairs(model):
-    source = "😀😀 he <b>recieved</b> é 😀 the xqzrt"
+    source = "😀😀 he <b>recieved</b> € 😀 the xqzrt"
     result = model.correct(source, markup="html", offset_unit="utf-16")
     spans = [(x.start, x.end) for x in (*result.corrections, *result.suggestions)]
     assert spans == [(11, 19), (33, 38)]
