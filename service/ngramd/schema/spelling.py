@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
 from ngramd.common.offsets import OffsetUnit
 from ngramd.errors import InputError
@@ -117,7 +117,7 @@ class CorrectedText(TopLevelResult):
 
     text: str
     corrections: list[Correction]
-    suggestions: list[Suggestion] = field(default_factory=list)
+    suggestions: list[Suggestion]
 
 
 class CorrectedTexts(TopLevelResult):

@@ -1,150 +1,315 @@
-"""Generating the readings of a typed word: the word itself and its candidate corrections."""
+"""The readings of typed words: each word itself, and its candidate corrections."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ngramd.common.arrays import Array, Float32Array, Int32Array, Int64Array
+from ngramd.jit import internal_kernel, kernel
+from ngramd.jit.intrinsics import int64
+from ngramd.spelling.dictionary import Dictionary
+from ngramd.spelling.edit_features import fill_edit_features
 from ngramd.spelling.edit_search import UNIGRAM_WEIGHT, get_rule_trie, search_edits
-from ngramd.spelling.error_model import BOUNDARY, ErrorModel, strip_accents
-from ngramd.spelling.word_features import (
-    INFREQUENT_RARITY,
-    WordFeatures,
-    compute_replacement_features,
+from ngramd.spelling.error_model import BOUNDARY, BOUNDARY_SYMBOL, ErrorModel
+from ngramd.spelling.features import READING_FEATURES
+from ngramd.spelling.lexicon import UNCOUNTED_RARITY, UNKNOWN_RARITY, Lexicon
+from ngramd.spelling.segmentation import MAX_SPLITS, find_parts, list_splits
+from ngramd.spelling.word_trie import (
+    MAX_WORD_LENGTH,
+    PackedTexts,
+    find_entries,
+    find_entry,
+    get_text,
+    pack_texts,
 )
-from ngramd.spelling.word_index import WordIndex
-from ngramd.spelling.word_trie import find_word_nodes, normalize_word
-from ngramd.vocabulary.character_model import compute_word_cost
-from ngramd.vocabulary.prefix_trie import NO_NODE, to_code_points
+from ngramd.vocabulary.prefix_trie import NO_WORD, PrefixTrie, build_prefix_trie, to_code_points
 from ngramd.vocabulary.vocabulary import UNK
 
-MAX_REPLACEMENTS = 12
-MAX_EDIT_COST, MAX_FREQUENT_EDIT_COST = 20.0, 7.5  # in an infrequent word, and in any other
-PRIORITY_MARGIN = 7.0  # by which a replacement's priority may exceed the typed word's
-UNKNOWN_SEARCH_RARITY = 22.0  # the rarity of an unknown word in that bound
+MAX_EDITED_WORDS = 12  # for one typed word
+MAX_EDIT_COST, MAX_RARE_WORD_EDIT_COST, MAX_WORD_EDIT_COST = 20.0, 9.5, 7.5
+RARE_WORD_RARITY = 12.0
+# The bound on a candidate's priority: for a word, above its own; for a non-word, by its length.
+PRIORITY_MARGIN, MIN_PRIORITY_BOUND, PRIORITY_PER_LETTER, MAX_PRIORITY_BOUND = 6.0, 16.0, 0.9, 27.0
 WORD_ERROR_COST = 3.0  # edit costs are conditional on a word being wrong, which costs this much
-SPLIT_COST, MERGE_COST = 8.0, 9.0  # of a missing space, and of an extra one
-MAX_SPLIT_ASSOCIATION = 3.0
-FUNCTION_WORD_RARITY, COMPOUND_COST = 6.5, 3.0  # the cost is per nat of rarity beyond that
+SPACE_EDIT_COST = 6.0  # of a missing space, and of an extra one
+UNLISTED_RARITY = UNCOUNTED_RARITY + 2  # of a compound that the dictionary accepts
+MIN_UNLISTED_LENGTH = 6
+NO_COST = math.inf
+
+READING = np.dtype(
+    [
+        ("start", np.int64),  # in `code_points`, and of its words in `entries`
+        ("length", np.int64),
+        ("word_count", np.int64),
+        ("edit_cost", np.float64),
+        ("pair_cost", np.float64),
+    ]
+)
 
 
-class Reading(NamedTuple):
-    text: str  # normalized
-    ids: tuple[int, ...]
-    features: WordFeatures
+class GivenReadings(NamedTuple):
+    """The readings that no search finds: those of word i are `offsets[i]` to `offsets[i + 1]`."""
+
+    texts: PackedTexts
+    offsets: Int64Array
+    edit_costs: Float32Array
+    pair_costs: Float32Array
 
 
-class CandidateGenerator:
-    """A generator of candidate corrections of normalized words, for one model and error model."""
+class Readings(NamedTuple):
+    """The readings of word i are `offsets[i]` to `offsets[i + 1]`. The first is the word itself."""
 
-    def __init__(self, index: WordIndex, error_model: ErrorModel) -> None:
-        self._model, self._unigram_log_probs = index.model, index.unigram_log_probs
-        self._vocabulary, self._trie = index.vocabulary, index.trie
-        self._unk_log_prob = float(index.unigram_log_probs[UNK])
-        self._rules, self._word_pairs = get_rule_trie(error_model), error_model.word_pairs
+    offsets: Int64Array
+    records: Array  # of READING
+    features: Array  # of READING_FEATURES
+    code_points: Int32Array
+    entries: Int32Array  # in the lexicon, or NO_WORD
 
-    def build_typed_reading(self, word: str) -> Reading:
-        """Return the reading that leaves `word` unchanged."""
-        node = find_word_nodes(self._trie, [word]).item()
-        if node != NO_NODE:
-            rarity = -self._trie.best_scores.item(node)
-            features = WordFeatures(rarity=rarity, infrequent=max(rarity - INFREQUENT_RARITY, 0))
-            return Reading(word, (self._trie.word_indices.item(node),), features)
-        features = WordFeatures(
-            language_model=-self._unk_log_prob,  # which depends on how the model was trained
-            unknown=1,
-            spelling_cost=compute_word_cost(self._vocabulary.character_model, word.encode()),
-        )
-        return Reading(word, (UNK,), features)
+    def get_text(self, reading: int) -> str:
+        """Return the normalized text of `reading`."""
+        start, length, *_ = self.records.item(reading)
+        return self.code_points[start : start + length].tobytes().decode("utf-32-le")
 
-    def list_replacements(self, typed: Reading) -> list[Reading]:
-        """Return the single-word readings that may replace `typed`, from edits and word pairs."""
-        word, trie = typed.text, self._trie
-        typed_rarity = UNKNOWN_SEARCH_RARITY if typed.features.unknown else typed.features.rarity
-        nodes, edit_costs = search_edits(
-            trie,
-            self._rules,
-            to_code_points(BOUNDARY + word + BOUNDARY),
-            MAX_EDIT_COST if typed_rarity > INFREQUENT_RARITY else MAX_FREQUENT_EDIT_COST,
-            UNIGRAM_WEIGHT * typed_rarity + PRIORITY_MARGIN,
-            MAX_REPLACEMENTS + 1,
-        )
-        costs = {
-            node: cost + WORD_ERROR_COST
-            for node, cost in zip(nodes.tolist(), edit_costs.tolist(), strict=True)
-        }
-        if pair_costs := self._word_pairs.get(word, {}):
-            pair_costs = {text: cost for text, cost in pair_costs.items() if BOUNDARY not in text}
-            pair_nodes = find_word_nodes(trie, list(pair_costs)).tolist()
-            for node, cost in zip(pair_nodes, pair_costs.values(), strict=True):
-                costs[node] = -math.log(math.exp(-cost) + math.exp(-costs.get(node, math.inf)))
-            costs.pop(NO_NODE, None)
-        ids = list(map(trie.word_indices.item, costs))
-        texts = map(normalize_word, self._vocabulary.get_words(ids))
-        has_accents = strip_accents(word) != word  # which is unlikely to be a typo
-        return [
-            Reading(
-                text,
-                (token_id,),
-                compute_replacement_features(
-                    word,
-                    typed.features,
-                    text,
-                    -trie.best_scores.item(node),
-                    cost,
-                    text in pair_costs,
-                ),
-            )
-            for (node, cost), token_id, text in zip(costs.items(), ids, texts, strict=True)
-            if text != word and not (has_accents and strip_accents(text) == text)
-        ]
 
-    def list_splits(self, typed: Reading) -> list[Reading]:
-        """Return each reading of `typed` as two frequent words."""
-        word, trie, readings = typed.text, self._trie, []
-        parts = [part for index in range(1, len(word)) for part in (word[:index], word[index:])]
-        for index, nodes in enumerate(find_word_nodes(trie, parts).reshape(-1, 2).tolist(), 1):
-            if NO_NODE in nodes:
-                continue
-            min_rarity, rarity = sorted(-trie.best_scores.item(node) for node in nodes)
-            if rarity > INFREQUENT_RARITY:
-                continue
-            text = f"{word[:index]} {word[index:]}"
-            ids = tuple(map(trie.word_indices.item, nodes))
-            # Two content words are more likely a compound that the model lacks.
-            cost = SPLIT_COST + COMPOUND_COST * max(min_rarity - FUNCTION_WORD_RARITY, 0)
-            cost -= min(self._compute_association(ids), MAX_SPLIT_ASSOCIATION)
-            cost = min(cost, pair_cost := self._word_pairs.get(word, {}).get(text, math.inf))
-            is_listed = pair_cost < math.inf
-            features = compute_replacement_features(
-                word, typed.features, text, rarity, cost, is_listed
-            )
-            readings.append(Reading(text, ids, features))
-        return readings
+def list_readings(
+    lexicon: Lexicon,
+    dictionary: Dictionary | None,
+    error_model: ErrorModel,
+    keys: Sequence[str],
+    words: Array,
+) -> Readings:
+    """Return the readings of the normalized `keys`, whose WORD_FEATURES are `words`.
 
-    def _compute_association(self, ids: tuple[int, ...]) -> float:
-        """Return the pointwise mutual information of the bigram `ids`, in nats."""
-        no_context = self._model.get_start_state(False)[None]
-        scores = self._model.score_sequences(no_context, np.array(ids, np.int32), np.array([0, 2]))
-        return float(scores.log_probs[1] - self._unigram_log_probs[ids[1]])
+    A key with a space is two typed words, and its only candidate is the word that they form.
+    """
+    rules, word_pairs = get_rule_trie(error_model), error_model.word_pairs
+    texts: list[str] = []
+    edit_costs: list[float] = []
+    pair_costs: list[float] = []
+    offsets = [0]
+    for key, is_word in zip(keys, words["typed_is_word"].tolist(), strict=True):
+        if pairs := word_pairs.get(key):
+            texts += pairs
+            pair_costs += pairs.values()
+            edit_costs += [NO_COST] * len(pairs)
+        edited = {}
+        if BOUNDARY in key:
+            edited = {key.replace(BOUNDARY, ""): SPACE_EDIT_COST}
+        elif not is_word and dictionary is not None and len(key) >= MIN_UNLISTED_LENGTH:
+            edited = _find_unlisted_words(lexicon, dictionary, rules, key)
+        if edited:
+            texts += edited
+            edit_costs += edited.values()
+            pair_costs += [NO_COST] * len(edited)
+        offsets.append(len(texts))
+    given = GivenReadings(
+        pack_texts(texts),
+        np.array(offsets),
+        np.array(edit_costs, np.float32),
+        np.array(pair_costs, np.float32),
+    )
+    return Readings(*_list_readings(lexicon, rules, pack_texts(keys), words, given))
 
-    def find_merges(self, word_pairs: list[tuple[str, str]]) -> list[int]:
-        """Return the indices of those `word_pairs` that are a known word when joined."""
-        nodes = find_word_nodes(self._trie, list(map("".join, word_pairs)))
-        indices: list[int] = np.flatnonzero(nodes != NO_NODE).tolist()
-        return indices
 
-    def build_merged_reading(self, first: str, second: str) -> Reading:
-        """Return the reading of `first + second` as one known word.
+def _find_unlisted_words(
+    lexicon: Lexicon, dictionary: Dictionary, rules: PrefixTrie, key: str
+) -> dict[str, float]:
+    """Return the edit costs of the compounds and other forms near `key` that `lexicon` lacks."""
+    if not (neighbors := dictionary.list_unlisted_neighbors(key)):
+        return {}
+    entries = find_entries(lexicon.trie, neighbors).tolist()
+    neighbors = [x for x, entry in zip(neighbors, entries, strict=True) if entry == NO_WORD]
+    trie = build_prefix_trie([BOUNDARY + x + BOUNDARY for x in neighbors], np.zeros(len(neighbors)))
+    typed = to_code_points(BOUNDARY + key + BOUNDARY)
+    nodes, costs = search_edits(
+        trie, rules, typed, MAX_EDIT_COST, MAX_EDIT_COST, MAX_EDITED_WORDS, False
+    )
+    texts = [neighbors[index] for index in trie.word_indices[nodes].tolist()]
+    return dict(zip(texts, costs.tolist(), strict=True))
 
-        Its features are those of a replacement for the rarer of `first` and `second`.
-        """
-        merged, parts = (
-            self.build_typed_reading(first + second),
-            map(self.build_typed_reading, (first, second)),
-        )
-        rarer = max((part.features for part in parts), key=lambda x: (x.unknown, x.rarity))
-        features = compute_replacement_features(
-            f"{first} {second}", rarer, merged.text, merged.features.rarity, MERGE_COST, False
-        )
-        return merged._replace(features=features)
+
+@kernel
+def _list_readings(
+    lexicon: Lexicon, rules: PrefixTrie, keys: PackedTexts, words: Array, given: GivenReadings
+) -> tuple[Int64Array, Array, Array, Int32Array, Int32Array]:
+    """Return the fields of Readings."""
+    max_count = len(words) * (1 + MAX_EDITED_WORDS + MAX_SPLITS) + len(given.edit_costs)
+    capacity = len(keys.code_points) * (1 + 2 * MAX_SPLITS) + len(given.texts.code_points)
+    capacity += len(words) * MAX_EDITED_WORDS * 2 * MAX_WORD_LENGTH
+    readings = Readings(
+        np.zeros(len(words) + 1, np.int64),
+        np.empty(max_count, READING),
+        np.zeros(max_count, READING_FEATURES),
+        np.empty(capacity, np.int32),
+        np.empty(capacity, np.int32),
+    )
+    for index in range(len(words)):
+        key, word = get_text(keys, index), words[index]
+        readings.offsets[index + 1] = readings.offsets[index]
+        _add_reading(readings, index, key.copy(), 0.0, NO_COST)
+        for row in range(given.offsets[index], given.offsets[index + 1]):
+            text = get_text(given.texts, row).copy()
+            if len(text) <= 2 * MAX_WORD_LENGTH:
+                edit_cost, pair_cost = float(given.edit_costs[row]), float(given.pair_costs[row])
+                if edit_cost < NO_COST or _has_entries(lexicon, text):
+                    _add_reading(readings, index, text, edit_cost, pair_cost)
+        if BOUNDARY_SYMBOL not in key:
+            if len(key) <= MAX_WORD_LENGTH:
+                bounded_key = keys.code_points[keys.offsets[index] - 1 : keys.offsets[index + 1]]
+                _add_edited_words(lexicon, rules, readings, index, bounded_key, word)
+            if not word.typed_is_word or (
+                word.typed_rarity > RARE_WORD_RARITY and not word.has_dictionary
+            ):
+                _add_splits(lexicon, readings, index, key)
+        _describe_readings(lexicon, readings, index)
+        if BOUNDARY_SYMBOL not in key:
+            rarity = word.typed_rarity
+            if rarity >= UNKNOWN_RARITY:
+                rarity = max(rarity, word.spelling_cost * (len(key) + 1))
+            readings.features[readings.offsets[index]].total_rarity = rarity
+    count = readings.offsets[-1]
+    records, features = readings.records[:count], readings.features[:count]
+    return readings.offsets, records, features, readings.code_points, readings.entries
+
+
+@internal_kernel
+def _has_entries(lexicon: Lexicon, text: Int32Array) -> bool:
+    """Return whether `lexicon` has each word of `text`."""
+    start = int64(0)
+    for end in range(len(text) + 1):
+        if end == len(text) or text[end] == BOUNDARY_SYMBOL:
+            if find_entry(lexicon.trie, text, start, end) == NO_WORD:
+                return False
+            start = end + 1
+    return True
+
+
+@internal_kernel
+def _add_reading(
+    readings: Readings, word_index: int, text: Int32Array, edit_cost: float, pair_cost: float
+) -> None:
+    """Append `text` to the readings of the last word or, if it has that one, lower its costs."""
+    count = readings.offsets[word_index + 1]
+    for index in range(readings.offsets[word_index], count):
+        record = readings.records[index]
+        is_equal = record.length == len(text)
+        for offset in range(len(text) if is_equal else 0):
+            is_equal &= readings.code_points[record.start + offset] == text[offset]
+        if is_equal:
+            record.edit_cost = min(record.edit_cost, edit_cost)
+            record.pair_cost = min(record.pair_cost, pair_cost)
+            return
+    record, previous = readings.records[count], readings.records[max(count - 1, 0)]
+    record.start = previous.start + previous.length if count else 0
+    record.length = len(text)
+    record.edit_cost = edit_cost
+    record.pair_cost = pair_cost
+    for offset in range(len(text)):
+        readings.code_points[record.start + offset] = text[offset]
+    readings.offsets[word_index + 1] += 1
+
+
+@kernel
+def _add_edited_words(
+    lexicon: Lexicon,
+    rules: PrefixTrie,
+    readings: Readings,
+    word_index: int,
+    bounded_key: Int32Array,
+    word: Any,
+) -> None:
+    """Add the words of `lexicon` near `bounded_key`, whose WORD_FEATURES are `word`."""
+    max_cost = MAX_EDIT_COST
+    max_priority = min(MIN_PRIORITY_BOUND + PRIORITY_PER_LETTER * word.length, MAX_PRIORITY_BOUND)
+    is_word = word.typed_is_word > 0
+    if is_word:
+        is_rare = word.typed_rarity > RARE_WORD_RARITY
+        max_cost = MAX_RARE_WORD_EDIT_COST if is_rare else MAX_WORD_EDIT_COST
+        max_priority = UNIGRAM_WEIGHT * word.typed_rarity + PRIORITY_MARGIN
+    nodes, costs = search_edits(
+        lexicon.trie, rules, bounded_key, max_cost, max_priority, int64(MAX_EDITED_WORDS), is_word
+    )
+    text = np.empty(2 * MAX_WORD_LENGTH, np.int32)
+    for index in range(len(nodes)):
+        start, node = len(text), lexicon.parents[nodes[index]]
+        while lexicon.trie.symbols[node] != BOUNDARY_SYMBOL and start:
+            start -= 1
+            text[start] = lexicon.trie.symbols[node]
+            node = lexicon.parents[node]
+        _add_reading(readings, word_index, text[start:], float(costs[index]), NO_COST)
+
+
+@kernel
+def _add_splits(lexicon: Lexicon, readings: Readings, word_index: int, key: Int32Array) -> None:
+    """Add the best segmentations of `key` into several words."""
+    text = np.empty(2 * len(key), np.int32)
+    for has_space in list_splits(find_parts(lexicon, key)):
+        length = 0
+        for index in range(len(key)):
+            text[length] = BOUNDARY_SYMBOL
+            length += has_space[index]
+            text[length] = key[index]
+            length += 1
+        edit_cost = SPACE_EDIT_COST * (1 + math.log(length - len(key)))  # omissions come together
+        _add_reading(readings, word_index, text[:length], edit_cost, NO_COST)
+
+
+@kernel
+def _describe_readings(lexicon: Lexicon, readings: Readings, word_index: int) -> None:
+    """Set the entries and the features of the readings of the word `word_index`."""
+    first, end = readings.offsets[word_index], readings.offsets[word_index + 1]
+    typed_record, best_priority = readings.records[first], np.inf
+    typed = readings.code_points[typed_record.start : typed_record.start + typed_record.length]
+    for index in range(first, end):
+        record, features = readings.records[index], readings.features[index]
+        _look_up_words(lexicon, readings, index, index == first)
+        if index > first:
+            text = readings.code_points[record.start : record.start + record.length]
+            fill_edit_features(features, typed, text)
+            probability = math.exp(-record.edit_cost - WORD_ERROR_COST)
+            features.channel_cost = -math.log(probability + math.exp(-record.pair_cost))
+            features.edit_cost = min(record.edit_cost, MAX_EDIT_COST)
+            features.is_listed_pair = record.pair_cost < NO_COST
+            features.priority_gap = compute_priority(features)
+            best_priority = min(best_priority, features.priority_gap)
+    for index in range(first + 1, end):
+        readings.features[index].priority_gap -= best_priority
+
+
+@internal_kernel
+def compute_priority(features: Any) -> float:
+    """Return the cost, without context, of the reading whose READING_FEATURES are `features`."""
+    return float(features.channel_cost + UNIGRAM_WEIGHT * features.total_rarity)
+
+
+@internal_kernel
+def _look_up_words(lexicon: Lexicon, readings: Readings, index: int, is_typed: bool) -> None:
+    """Set the entries of the reading `index`, and the features that `lexicon` has for its words."""
+    record, features = readings.records[index], readings.features[index]
+    record.word_count = 0
+    start, text_end = record.start, record.start + record.length
+    for end in range(record.start, text_end + 1):
+        if end < text_end and readings.code_points[end] != BOUNDARY_SYMBOL:
+            continue
+        entry_index = find_entry(lexicon.trie, readings.code_points, start, end)
+        readings.entries[record.start + record.word_count] = entry_index
+        record.word_count += 1
+        start = end + 1
+        if entry_index == NO_WORD:
+            features.is_word = not is_typed
+            features.in_model = 0
+            features.rarity = features.general_rarity = UNLISTED_RARITY
+            features.model_rarity = UNKNOWN_RARITY
+            features.total_rarity += UNLISTED_RARITY
+            continue
+        entry = lexicon.entries[entry_index]
+        features.total_rarity += entry.rarity
+        if entry.rarity > features.rarity:
+            features.is_word = entry.is_word
+            features.has_capitals = entry.has_capitals
+            features.in_model = entry.token_id != UNK
+            features.rarity = entry.rarity
+            features.model_rarity = entry.model_rarity
+            features.general_rarity = entry.general_rarity

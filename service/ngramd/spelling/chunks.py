@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-from ngramd.spelling.word_trie import MAX_WORD_LENGTH, WORD_PATTERN
+from ngramd.spelling.word_trie import WORD_PATTERN
 from ngramd.tokenization.sentences import is_sentence_end
 
 MIN_COMPOUND_PART_LENGTH = 4  # a shorter part of a hyphenated word is usually an affix
@@ -28,11 +28,15 @@ CHUNK_PATTERN = regex.compile(
     regex.DOTALL | regex.VERBOSE,
 )
 _EMOJI = r"\p{Emoji_Presentation}\u2600-\u27bf\ufe0f\u200d"
+_OPENING = rf"""[\ufeff"'“‘„«(\[¿¡—–{_EMOJI}]*+"""
+_SEPARATOR = r"(?:--?|[—–…]|\.\.\.++)"
+_CLOSING = rf"""(?:["'”’“»)\].,;:!?…—–{_EMOJI}]|--)*+"""
 _PROSE_CHUNK = regex.compile(
-    rf"""[\ufeff"'“‘„«(\[¿¡—–{_EMOJI}]*+(?<word>{WORD_PATTERN})
-    (?:(?:--?|[—–…]|\.\.\.)(?<word>{WORD_PATTERN}))*+
-    (?:["'”’“»)\].,;:!?…—–{_EMOJI}]|--)*+""",
-    regex.VERBOSE,
+    rf"{_OPENING}(?<word>{WORD_PATTERN})(?:{_SEPARATOR}(?<word>{WORD_PATTERN}))*+{_CLOSING}"
+)
+_SCANNED_WORD = rf"(?>[^\s—–…-]+?(?={_SEPARATOR}|{_CLOSING}\Z))"
+_SCANNED_CHUNK = regex.compile(
+    rf"{_OPENING}(?<word>{_SCANNED_WORD})(?:{_SEPARATOR}(?<word>{_SCANNED_WORD}))*{_CLOSING}"
 )
 _SENTENCE_END = regex.compile(r"""[.!?…。！？؟।]["'”’“»)\]]*+$""")
 _APOSTROPHES = ("'", "’")
@@ -46,9 +50,13 @@ class Piece(NamedTuple):
     is_correctable: bool
 
 
-def split_chunk(chunk: str) -> list[Piece]:
-    """Return the pieces of `chunk`: its words, and the punctuation or other text around them."""
-    if len(chunk) > MAX_CHUNK_LENGTH or not (match := _PROSE_CHUNK.fullmatch(chunk)):
+def split_chunk(chunk: str, has_symbols: bool = False) -> list[Piece]:
+    """Return the pieces of `chunk`: its words, and the punctuation or other text around them.
+
+    If `has_symbols`, a word may have any characters, as the output of OCR does.
+    """
+    pattern = _SCANNED_CHUNK if has_symbols else _PROSE_CHUNK
+    if len(chunk) > MAX_CHUNK_LENGTH or not (match := pattern.fullmatch(chunk)):
         return [Piece(0, chunk, False)]
     pieces, offset = [], 0
     for start, end in match.spans("word"):
@@ -56,10 +64,8 @@ def split_chunk(chunk: str) -> list[Piece]:
         is_elided = before.endswith(_APOSTROPHES) != after.startswith(_APOSTROPHES)  # 'em, goin'
         is_hyphenated = before == "-" or (after[:1] == "-" and after[:2] != "--")
         is_affix = is_hyphenated and len(word) < MIN_COMPOUND_PART_LENGTH
-        has_plain_case = word[1:] == word[1:].lower() or word.isupper()
-        is_correctable = has_plain_case and len(word) <= MAX_WORD_LENGTH
         pieces += [Piece(offset, before, False)] if before else []
-        pieces.append(Piece(start, word, is_correctable and not (is_elided or is_affix)))
+        pieces.append(Piece(start, word, not (is_elided or is_affix)))
         offset = end
     return [*pieces, Piece(offset, chunk[offset:], False)] if offset < len(chunk) else pieces
 
@@ -73,12 +79,3 @@ def ends_sentence(chunk: str) -> bool:
     """Return whether `chunk` ends with a sentence terminator and is not an abbreviation."""
     tail = chunk[-MAX_CHUNK_LENGTH:]
     return bool(_SENTENCE_END.search(tail)) and is_sentence_end(f"the {tail}")
-
-
-def copy_style(text: str, original: str) -> str:
-    """Return the normalized `text` with the capitalization and the apostrophes of `original`."""
-    if "’" in original:
-        text = text.replace("'", "’")
-    if len(original) > 1 and original.isupper():
-        return text.upper()
-    return text.capitalize() if original[:1].isupper() else text

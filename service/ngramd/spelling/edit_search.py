@@ -6,8 +6,8 @@ or a rule that rewrites a substring. Hypotheses at one index compete by their pr
 cost plus the unigram cost of the most probable word below the node.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -38,6 +38,7 @@ BEAM_WIDTH = 32  # hypotheses expanded at each index
 ROW_SIZE = 256  # hash table slots at each index
 MAX_ROW_LOAD = 220
 STACK_SIZE = 1024
+APOSTROPHE, LOWERCASE_A, LOWERCASE_Z = b"'az"
 RULE_SEPARATOR = 0  # between the typed and the intended side, in the trie of rules
 
 
@@ -54,9 +55,17 @@ class Beam(NamedTuple):
     max_cost: float
 
 
-@lru_cache(4)
+_RULE_TRIES: WeakKeyDictionary[ErrorModel, PrefixTrie] = WeakKeyDictionary()
+
+
 def get_rule_trie(error_model: ErrorModel) -> PrefixTrie:
     """Return the trie of the built-in rules and those of `error_model`, as "typed NUL intended"."""
+    if (trie := _RULE_TRIES.get(error_model)) is None:
+        trie = _RULE_TRIES[error_model] = _build_rule_trie(error_model)
+    return trie
+
+
+def _build_rule_trie(error_model: ErrorModel) -> PrefixTrie:
     rules, entries = error_model.rules, list(list_builtin_rules().items())
     entries += [((typed, text), cost) for typed, row in rules.items() for text, cost in row.items()]
     keys = [chr(RULE_SEPARATOR).join(sides) for sides, _ in entries]
@@ -144,6 +153,12 @@ def _apply_rules(
             rule_child += difference >= 0
 
 
+@inline
+def _is_letter_or_apostrophe(symbol: int) -> bool:
+    """Return whether the normalized `symbol` is neither BOUNDARY nor an ASCII digit or sign."""
+    return LOWERCASE_A <= symbol <= LOWERCASE_Z or symbol == APOSTROPHE or symbol > 0x7F
+
+
 @internal_kernel
 def _extend_by_default_edits(
     words: PrefixTrie,
@@ -153,10 +168,14 @@ def _extend_by_default_edits(
     node: int,
     cost: float,
 ) -> None:
-    """Extend the hypothesis (`node`, `cost`) of `row` by a match and by each single edit."""
+    """Extend the hypothesis (`node`, `cost`) of `row` by a match and by each single edit.
+
+    Only a rule removes a digit or a sign.
+    """
     symbol = int64(typed[row])
     _add_hypothesis(words, beam, row + 1, find_child(words, node, symbol), cost)
-    if symbol != BOUNDARY_SYMBOL:
+    is_editable = _is_letter_or_apostrophe(symbol)
+    if is_editable:
         _add_hypothesis(words, beam, row + 1, node, cost + INSERTION_COST)
     next_node = find_child(words, node, int64(typed[row + 1])) if row + 1 < len(typed) else NO_NODE
     if next_node != NO_NODE:
@@ -168,7 +187,7 @@ def _extend_by_default_edits(
     for child in range(int64(words.first_children[node]), int64(words.first_children[node + 1])):
         grandchild = find_child(words, child, symbol)
         _add_hypothesis(words, beam, row + 1, grandchild, cost + OMISSION_COST)
-        if symbol != BOUNDARY_SYMBOL and words.symbols[child] != BOUNDARY_SYMBOL:
+        if is_editable and words.symbols[child] != BOUNDARY_SYMBOL:
             _add_hypothesis(words, beam, row + 1, child, cost + SUBSTITUTION_COST)
 
 
@@ -204,12 +223,13 @@ def search_edits(
     max_cost: float,
     max_priority: float,
     max_count: int,
+    is_single_edit: bool,
 ) -> tuple[Int32Array, Float32Array]:
     """Return up to `max_count` nodes of `words` reached by editing `typed`, and the edit costs.
 
     They are within `max_cost` and `max_priority`, and sorted by priority. `typed` starts with
     BOUNDARY, as each word in `words` does. It also ends with one if it is a complete word rather
-    than a prefix.
+    than a prefix. If `is_single_edit`, only matches follow an edit, which is much faster.
     """
     row_count = len(typed) + 1
     beam = Beam(
@@ -222,11 +242,16 @@ def search_edits(
     _add_hypothesis(words, beam, ZERO + 1, find_child(words, ZERO + ROOT, int64(typed[0])), 0.0)
     _extend_by_rules(words, rules, typed, beam, ZERO, ZERO + ROOT, 0.0)
     for row in range(1, len(typed)):
-        if beam.counts[row] > BEAM_WIDTH:
+        if beam.counts[row] > BEAM_WIDTH and not is_single_edit:
             beam.bounds[row] = _find_priority_bound(words, beam, row, BEAM_WIDTH)
         for slot in range(ROW_SIZE):
             node, cost = int64(beam.nodes[row, slot]), np.float64(beam.costs[row, slot])
-            if node and _compute_priority(words, node, cost) <= beam.bounds[row]:
+            if not node:
+                continue
+            if is_single_edit and cost > 0:
+                child = find_child(words, node, int64(typed[row]))
+                _add_hypothesis(words, beam, row + 1, child, cost)
+            elif _compute_priority(words, node, cost) <= beam.bounds[row]:
                 _extend_by_default_edits(words, typed, beam, row, node, cost)
                 _extend_by_rules(words, rules, typed, beam, row, node, cost)
 

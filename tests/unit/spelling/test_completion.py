@@ -62,3 +62,17 @@ def test_complete_prefix_ending_in_closing_punctuation_gets_a_space(model):
         text.startswith("fact, ") for text in list_texts(model.complete("of", prefix="fact,"))
     )
     assert all(text[1] != " " for text in list_texts(model.complete("of", prefix="(")))
+
+
+def test_complete_offers_dictionary_words_that_the_model_lacks(model, tmp_path):
+    (path := tmp_path / "terms.txt").write_text("MacBook\n")
+    assert list_texts(model.complete("on", prefix="wednes"))[0] == "Wednesday"
+    assert list_texts(model.complete("the", prefix="macboo", dictionaries=[path]))[0] == "MacBook"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "expected"), [("İn", "İnce"), ("Is", "Islak"), ("İN", "İNCE"), ("DEĞ", "DEĞİRMENCİ")]
+)
+def test_complete_with_turkish_model_uses_its_capitals(train, fixtures_directory, prefix, expected):
+    model = train(fixtures_directory / "reports/turkish-capitals/corpus.txt", order=3, bits=32)
+    assert list_texts(model.complete(prefix=prefix, top_k=1, max_words=1)) == [expected]

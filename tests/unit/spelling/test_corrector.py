@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ngramd
-from ngramd.spelling import corrector
-from ngramd.spelling.word_index import WordIndex, share_word_indexes
+from ngramd.spelling import slots
 
 
 @pytest.mark.parametrize(
@@ -28,6 +27,11 @@ from ngramd.spelling.word_index import WordIndex, share_word_indexes
             "x = teh + 1\nteh ferry (a boat); teh letter",
             "x = teh + 1\nthe ferry (a boat); the letter",
         ),
+        ("# Instalation", "# Installation"),
+        ("the ferry leaves on wendesday", "the ferry leaves on Wednesday"),
+        ("he recieved the pakage", "he received the package"),
+        ("the pi1ot steers the ferry", "the pilot steers the ferry"),
+        ("wewenttotheharbourtogether", "we went to the harbour together"),
         ("", ""),
     ],
 )
@@ -47,6 +51,9 @@ def test_correct_misspelled_text_changes_only_the_errors(model, typed, expected)
         "he received teh@letter.com http://teh.letter/teh teh/letter teh_letter teh() tehLetter",
         "he received `teh letter` and ```\nteh letter\n```",
         "lettr = 3teh",
+        "the mp3, utf8, md5sum, i18n, l10n, B2B, 1st, 10s and h2o",
+        "The dog wagged its tail. We had steak and fries.",
+        "the colour of the color",
         "def send(ferry): return teh lettr\n  count += teh + lettr\r\n$ cat teh lettr",
         "if teh lettr {\n  return teh send(lettr);\n}",
         "the 曹操 leaves, the паром leaves",
@@ -57,6 +64,89 @@ def test_correct_misspelled_text_changes_only_the_errors(model, typed, expected)
 def test_correct_names_code_and_accents_returns_text_unchanged(model, text):
     result = model.correct(text)
     assert (result.text, result.corrections) == (text, [])
+
+
+def test_correct_lists_unknown_words_that_it_leaves_as_suggestions(model):
+    result = model.correct("xqzrtvw lettr and Xqzrtvw, NASDX or tehLetter", min_posterior=1)
+
+    assert result.corrections == []
+    spans = [(x.start, x.end, x.original) for x in result.suggestions]
+    assert spans == [(0, 7, "xqzrtvw"), (8, 13, "lettr"), (18, 25, "Xqzrtvw")]
+    posteriors = [x.posterior for x in result.suggestions[1].alternatives]
+    assert result.suggestions[1].alternatives[0].text == "letter"
+    assert posteriors == sorted(posteriors, reverse=True)
+
+
+@pytest.mark.parametrize("text", ["they're going to there house", "the harbour to gether"])
+def test_correction_below_min_posterior_is_a_suggestion_with_the_same_posterior(model, text):
+    corrected = model.correct(text)
+    (correction,) = corrected.corrections
+    (suggestion,) = model.correct(text, min_posterior=1).suggestions
+
+    assert corrected.suggestions == []
+    assert (suggestion.start, suggestion.end) == (correction.start, correction.end)
+    best = suggestion.alternatives[0]
+    assert (best.text, best.posterior) == (correction.replacement, correction.posterior)
+
+
+def test_keep_words_are_not_suggestions(model):
+    assert model.correct("the xqzrtvw's ferry", keep_words=["Xqzrtvw"]).suggestions == []
+
+
+def test_text_full_of_non_words_raises_the_posterior_of_its_other_errors(model):
+    def get_posterior(first_sentence):
+        result = model.correct(f"{first_sentence} The bote is red.", min_posterior=1)
+        return sum(x.posterior for x in result.suggestions[-1].alternatives)
+
+    right = "My friend and his brother walked to school because they wanted to."
+    wrong = "My frend and his bruther warked to skool becos they wantid to."
+    assert get_posterior(wrong) > get_posterior(right)
+
+
+def test_word_of_user_dictionary_is_kept_and_is_a_candidate_in_its_case(model, tmp_path):
+    (path := tmp_path / "terms.txt").write_text("ferrry\nMacBook\nkubelet\n")
+    text = "the ferrry leaves. the macbok, the MacBok and the kubelte"
+    expected = "the ferrry leaves. the MacBook, the MacBook and the kubelet"
+    assert model.correct(text, dictionaries=[path]).text == expected
+
+
+@pytest.mark.parametrize("case", ["keep", "lower"])
+def test_correct_fixes_german_nouns_and_keeps_names(train, tmp_path, case):
+    sentences = ["der Müller verkauft das Getreide", "der Bäcker kauft das Getreide vom Müller"]
+    model = train(sentences * 20, case=case, smoothing="witten-bell")
+    words = " ".join(sentences).split() + ["Windmühle"]
+    (path := tmp_path / "german.txt").write_text("\n".join(words), "utf-8")
+
+    result = model.correct("Kowalski verkauft das Getriede der Windmhüle", dictionaries=[path])
+
+    assert result.text == "Kowalski verkauft das Getreide der Windmühle"
+
+
+def test_correct_with_turkish_model_uses_its_capitals(train):
+    model = train(["ince un pahalı", "ıslak buğday kuruyor"] * 20, smoothing="witten-bell")
+    texts = ["İnec un pahalı", "Islka buğday kuruyor", "İNEC UN PAHALI", "İnce un pahalı"]
+    expected = ["İnce un pahalı", "Islak buğday kuruyor", "İNCE UN PAHALI", "İnce un pahalı"]
+    assert [result.text for result in model.correct(texts).results] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("capitalized-replacement", "the baker lives in Lisbon\n"),
+        ("several-missing-spaces", "the miller sells the flour\nthe wind turns the sails\n"),
+        ("soft-hyphen-typo", "the miller sells the flour\nthe miller sells the flour\n"),
+        ("turkish-capitals", "Islak buğday kuruyor\nİnce un pahalı\n"),
+    ],
+)
+def test_correct_reported_case_gives_its_right_result(train, fixtures_directory, name, expected):
+    directory = fixtures_directory / "reports" / name
+    model = train(directory / "corpus.txt", order=3, bits=32)
+    result = model.correct((directory / "text.txt").read_text("utf-8"))
+    assert result.text.replace("\xad", "") == expected
+
+
+def test_correct_with_model_without_words_returns_text_unchanged(train):
+    assert train(["1 2 3"] * 3, smoothing="witten-bell").correct("1 teh 3").text == "1 teh 3"
 
 
 def test_keep_words_entry_with_punctuation_keeps_each_of_its_words(model):
@@ -122,7 +212,7 @@ def test_correct_list_equals_correcting_each_text(model):
 
 @pytest.mark.parametrize("separator", [". ", " "])
 def test_correct_text_of_many_windows_corrects_all_of_it(model, monkeypatch, separator):
-    monkeypatch.setattr(corrector, "WINDOW_SLOTS", 5)
+    monkeypatch.setattr(slots, "WINDOW_SLOTS", 5)
     result = model.correct(f"he recieved the letter{separator}" * 30)
     assert result.text == f"he received the letter{separator}" * 30
 
@@ -169,15 +259,6 @@ def test_correct_with_invalid_argument_raises_input_error(model, options):
         model.correct(**options)
 
 
-def test_share_word_indexes_builds_one_file_and_removes_it(model, monkeypatch):
-    monkeypatch.setattr(WordIndex, "shared_directory", None)
-    with share_word_indexes():
-        for _ in range(2):
-            assert ngramd.load(model.stored.file.path).correct("teh ferry").text == "the ferry"
-        assert len(list(WordIndex.shared_directory.glob("*.trie"))) == 1
-    assert not WordIndex.shared_directory.exists()
-
-
 def test_correct_with_books_model_fixes_the_documented_errors(large_model):
     pairs = {
         "He recieved teh letter.": "He received the letter.",
@@ -185,6 +266,8 @@ def test_correct_with_books_model_fixes_the_documented_errors(large_model):
         "thequick brown fox": "the quick brown fox",
         "I like it alot.": "I like it a lot.",
         "We went to gether.": "We went together.",
+        "I sent a leter on Wendesday.": "I sent a letter on Wednesday.",
+        "The dog wagged its tail. We ate at a bar.": "The dog wagged its tail. We ate at a bar.",
         "Mariam sat in the café with --verbse.": "Mariam sat in the café with --verbse.",
     }
     assert [result.text for result in large_model.correct(list(pairs)).results] == [*pairs.values()]
@@ -194,4 +277,4 @@ def test_correct_with_books_model_keeps_most_right_words(large_model, data):
     rows = map(json.loads, (data / "spelling/ewt-train.jsonl").read_text().splitlines())
     texts = [row["correct"] for row in rows]
     change_count = sum(len(result.corrections) for result in large_model.correct(texts).results)
-    assert change_count <= 0.006 * sum(len(text.split()) for text in texts)
+    assert change_count <= 0.003 * sum(len(text.split()) for text in texts)

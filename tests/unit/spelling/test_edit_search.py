@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 
 from ngramd.spelling import edit_search
 from ngramd.spelling.error_model import ErrorModel, list_builtin_rules
-from ngramd.spelling.word_features import FEATURE_NAMES
 from ngramd.vocabulary.prefix_trie import build_prefix_trie, to_code_points
 
 RULES = {"f": {"ph": 2.0}, " n": {" hn": 1.0}, "p ": {"f ": 3.5}}
 BUILTIN_RULES = list_builtin_rules()
-ERROR_MODEL = ErrorModel(1, dict.fromkeys(FEATURE_NAMES, 0.0), RULES, {})
+ERROR_MODEL = ErrorModel(2, {}, RULES, {})
 WORD_STRATEGY = st.text("fpn", min_size=1, max_size=3) | st.sampled_from(["ph", "phn", "hnp"])
 
 
@@ -53,7 +52,7 @@ def test_search_edits_in_small_vocabulary_equals_exhaustive_alignment(words, typ
     trie = build_prefix_trie(keys, np.zeros(len(keys)))
 
     nodes, costs = edit_search.search_edits(
-        trie, rules, to_code_points(f" {typed} "), 20.0, 99.0, 99
+        trie, rules, to_code_points(f" {typed} "), 20.0, 99.0, 99, False
     )
 
     actual = {keys[trie.word_indices[node]]: cost for node, cost in zip(nodes, costs, strict=True)}

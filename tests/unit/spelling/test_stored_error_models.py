@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import ngramd
+from ngramd.spelling.error_model import load_error_model
 
 DIRECTORY = Path(__file__).parents[2] / "fixtures/error_model_v1"
 
@@ -25,3 +26,11 @@ def test_correct_with_version_1_error_model_fixes_its_training_sentences(harbour
     results = harbour_model.correct(list(expected), error_model=DIRECTORY / name).results
 
     assert [result.text for result in results] == list(expected.values())
+
+
+def test_version_1_weights_become_their_differences_from_its_defaults():
+    default, fitted = (
+        load_error_model(DIRECTORY / f"{x}-weights.json") for x in ("default", "fitted")
+    )
+    assert default.weights["channel_cost"] == 0
+    assert fitted.weights["channel_cost"] == pytest.approx(-0.22 + 0.393)

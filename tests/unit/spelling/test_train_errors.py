@@ -4,8 +4,8 @@ import math
 import pytest
 
 import ngramd
-from ngramd.spelling.error_model import load_default_error_model
-from ngramd.training.error_model.train_errors import align_words
+from ngramd.spelling.error_model import TRAINED_WEIGHTS
+from ngramd.training.error_model.alignment import align_texts
 
 
 def write_pairs(path, pairs):
@@ -22,7 +22,7 @@ def test_train_errors_costs_equal_hand_counts(tmp_path):
     assert error_model.rules["z"]["h"] == round(math.log((weight + 15) / weight), 1)
     # "hat" is intended twice in running text, and typed as "zat" once there and once alone.
     assert error_model.word_pairs["zat"] == {"hat": round(math.log((2 + 20) / 2), 1)}
-    assert error_model.weights == load_default_error_model().weights
+    assert error_model.weights == TRAINED_WEIGHTS
 
 
 def test_correct_with_trained_error_model_fixes_its_kind_of_error(model, tmp_path):
@@ -47,13 +47,44 @@ def test_train_errors_with_model_fits_weights_that_keep_correct_words(model, tmp
     assert model.correct("the ferrry leaves", error_model=error_model).text == "the ferry leaves"
 
 
-def test_align_words_of_unequal_texts_pairs_only_unambiguous_words():
-    assert align_words("Teh cat, sat alot", "The cat sat a lot.") == [
-        ("teh", "the"),
-        ("cat", "cat"),
-        ("sat", "sat"),
-    ]
-    assert align_words("alot", "a lot") == [("alot", "a lot")]
+@pytest.mark.parametrize(
+    ("noisy", "correct", "expected", "skipped_count"),
+    [
+        ("Teh cat sat alot", "The cat sat a lot.", [("teh", "the"), ("alot", "a lot")], 0),
+        ("go to gether, now", "go together, now", [("to gether", "together")], 0),
+        ("(wor1d) w|ll 1", "(world) will I", [("wor1d", "world"), ("w|ll", "will"), ("1", "i")], 0),
+        ("a well-knwon b c", "a well-known b", [("knwon", "known"), ("c", None)], 1),
+        ("in 1998 a b", "in 1999 a x b", [("1998", None)], 2),
+    ],
+)
+def test_align_texts_pairs_misspelled_words_and_counts_other_differences(
+    noisy, correct, expected, skipped_count
+):
+    aligned = align_texts(noisy, correct)
+
+    assert [(x.typed, x.intended) for x in aligned.words if x.typed != x.intended] == expected
+    assert all(noisy[x.start : x.end].lower() == x.typed for x in aligned.words)
+    assert aligned.skipped_count == skipped_count
+
+
+def test_correct_with_error_model_of_ocr_fixes_digits_and_symbols(model, tmp_path):
+    words = ["little", "will", "people", "long", "world", "still", "life", "place"]
+    pairs = [(word.replace("l", symbol, 1), word) for word in words for symbol in "1|"]
+    pairs.append(("in 1998", "in 1999"))
+    error_model = ngramd.train_errors(write_pairs(tmp_path / "p.jsonl", pairs), tmp_path / "e.json")
+    text = "the ferry 1eaves at 11. the quick pi|ot steers the mp3"
+
+    assert error_model.skipped_pair_count == 1
+    assert model.correct(text).text == text
+    expected = "the ferry leaves at 11. the quick pilot steers the mp3"
+    assert model.correct(text, error_model=error_model).text == expected
+
+
+def test_train_errors_with_dictionaries_and_no_model_raises_input_error(tmp_path):
+    (words := tmp_path / "words.txt").write_text("the\n")
+    path = write_pairs(tmp_path / "pairs.jsonl", [("teh", "the")])
+    with pytest.raises(ngramd.InputError, match="need a model"):
+        ngramd.train_errors(path, tmp_path / "errors.json", dictionaries=[words])
 
 
 def test_train_errors_over_input_or_other_file_raises_and_keeps_it(tmp_path):

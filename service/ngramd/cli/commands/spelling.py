@@ -132,6 +132,7 @@ def train_error_model(
     summary = {
         "edit_rules": sum(map(len, error_model.rules.values())),
         "word_pairs": sum(map(len, error_model.word_pairs.values())),
+        "skipped_pairs": error_model.skipped_pair_count,
     }
     if as_json:
         print_json([summary])

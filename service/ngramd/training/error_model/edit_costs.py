@@ -40,7 +40,7 @@ def estimate_rules(sources: Sequence[PairCounts]) -> CostTable:
         errors = {
             pair: n
             for pair, n in (source.running_text + source.isolated).items()
-            if pair[0] != pair[1]
+            if pair[0] != pair[1] and BOUNDARY not in pair[0]
         }
         # A large source must not outweigh those that have other kinds of error.
         scale = min(1.0, REFERENCE_ERROR_COUNT / max(len(errors), 1))
@@ -79,7 +79,7 @@ def estimate_word_pairs(sources: Sequence[PairCounts]) -> CostTable:
     for (typed, intended), count in sorted(pair_counts.items()):
         if typed != intended:
             cost = math.log((intended_counts[intended] + PAIR_PRIOR_COUNT) / count)
-            if count == 1 and typed not in right_words and BOUNDARY not in intended:
+            if count == 1 and typed not in right_words and BOUNDARY not in typed + intended:
                 cost = RARE_PAIR_COST  # the edit rules give a better estimate
             word_pairs.setdefault(typed, {})[intended] = round(max(cost, 0), 1)
     return word_pairs

@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import msgspec
-import numpy as np
-import regex
-from rapidfuzz.distance import Levenshtein
 
 from ngramd.errors import DataError, InputError
 from ngramd.formats.records.reader import read_records
@@ -20,30 +17,25 @@ from ngramd.io.outputs import FileType, check_output
 from ngramd.io.text_files import expand_paths
 from ngramd.model import BaseModel, StrPath
 from ngramd.schema.records import RecordOptions
-from ngramd.schema.spelling import TextPair
+from ngramd.schema.spelling import CorrectRequest, TextPair
 from ngramd.schema.validation import validate_path, validate_struct, validate_value
 from ngramd.scoring.scorer import Scorer
-from ngramd.spelling.error_model import ErrorModel, load_default_error_model
-from ngramd.spelling.word_features import FEATURE_NAMES
+from ngramd.spelling.corrector import Corrector
+from ngramd.spelling.dictionary import Dictionary
+from ngramd.spelling.dictionary_selection import resolve_dictionaries, select_dictionary
+from ngramd.spelling.error_model import FORMAT_VERSION, TRAINED_WEIGHTS, ErrorModel
 from ngramd.spelling.word_index import get_word_index
-from ngramd.spelling.word_trie import MAX_WORD_LENGTH, WORD_PATTERN, normalize_word
-from ngramd.training.error_model.edit_costs import (
-    PairCounts,
-    WordPair,
-    estimate_rules,
-    estimate_word_pairs,
-)
-from ngramd.training.error_model.feature_weights import build_examples, fit_weights
+from ngramd.training.error_model.alignment import AlignedText, align_texts
+from ngramd.training.error_model.edit_costs import PairCounts, estimate_rules, estimate_word_pairs
+from ngramd.training.error_model.feature_weights import Examples, build_examples, fit_weights
 
 FOLD_COUNT = 5
-MAX_WEIGHT_WORDS = 200_000  # of each file: more do not improve a few dozen weights
+MAX_WEIGHT_WORDS = 200_000  # of each file: more do not improve a few weights
 ERROR_MODEL_FILE = FileType(
     "an error model", lambda path: b'"ngramd_error_model"' in read_head(path)
 )
 
-Source: TypeAlias = Sequence[Sequence[WordPair]]  # the aligned words of each record of a file
-
-_WORD = regex.compile(WORD_PATTERN)
+Source: TypeAlias = Sequence[AlignedText]  # the records of a file
 
 
 def train_errors(
@@ -56,14 +48,18 @@ def train_errors(
 ) -> ErrorModel:
     """Fit an error model to the files `pairs`, write it to `output` and return it.
 
-    Each record has the fields `noisy` and `correct`. With `model`, the features' weights are fitted
-    too; otherwise they are the default ones. `options` are `format` and `on_error`.
+    Each record has the fields `noisy` and `correct`. With `model`, the weights are fitted too, for
+    correcting with it and with `dictionaries`. `options` are `format` and `on_error`.
     """
     if "text_field" in options:
         raise InputError("text_field is not a parameter of train_errors. Remove it.", "text_field")
     record_options = validate_struct(options, RecordOptions)
     if not isinstance(model, BaseModel | None):
         raise InputError("model must be a loaded model. Call ngramd.load(path).", "model")
+    user_dictionaries = resolve_dictionaries(dictionaries)
+    if user_dictionaries and model is None:
+        message = "dictionaries only affect the weights, which need a model. Pass model too."
+        raise InputError(message, "dictionaries")
     items = (
         [pairs]
         if isinstance(pairs, str | os.PathLike)
@@ -73,11 +69,19 @@ def train_errors(
     output_path = Path(validate_path(output, "output"))
     check_output(output_path, ERROR_MODEL_FILE, paths)
     sources = [list(_read_aligned_records(path, record_options)) for path in paths]
-    if all(
-        typed == intended for source in sources for record in source for typed, intended in record
-    ):
-        raise DataError("No record has a misspelled word: noisy and correct must differ in some.")
-    error_model = fit_error_model(sources, None if model is None else model._scorer)
+    error_model = estimate_error_model(sources)
+    if not error_model.word_pairs:
+        raise DataError(
+            "No record has a misspelled word: noisy and correct must differ in the letters or the "
+            f"spaces of a word. Other differences: {error_model.skipped_pair_count}."
+        )
+    if model is not None:
+        scorer = model._scorer
+        dictionary = select_dictionary(scorer.model, user_dictionaries)
+        get_word_index(scorer, dictionary, "train_errors")  # which checks the model
+        error_model.weights = fit_weights(
+            list(_build_heldout_examples(sources, scorer, dictionary))
+        )
     write_error_model(error_model, output_path)
     return error_model
 
@@ -90,25 +94,30 @@ def write_error_model(error_model: ErrorModel, path: Path) -> None:
         )
 
 
-def fit_error_model(sources: Sequence[Source], scorer: Scorer | None) -> ErrorModel:
-    """Return the error model of `sources`. If `scorer` is None, it has the default weights."""
-    weights = load_default_error_model().weights
+def estimate_error_model(sources: Sequence[Source]) -> ErrorModel:
+    """Return the error model with the costs of `sources`, and with weights that are not fitted."""
+    counts = list(map(_count_pairs, sources))
+    return ErrorModel(
+        FORMAT_VERSION,
+        dict(TRAINED_WEIGHTS),
+        estimate_rules(counts),
+        estimate_word_pairs(counts),
+        skipped_pair_count=sum(record.skipped_count for source in sources for record in source),
+    )
 
-    def estimate_costs(selected_sources: Iterable[Source]) -> ErrorModel:
-        counts = list(map(_count_pairs, selected_sources))
-        return ErrorModel(1, weights, estimate_rules(counts), estimate_word_pairs(counts))
 
-    if scorer is not None:
-        # Costs fitted to a pair are too low for it, so each fold gets the costs of the others.
-        index, examples = get_word_index(scorer, "train_errors"), []
-        for fold in range(FOLD_COUNT):
-            parts = [_split_fold(source, fold) for source in sources]
-            heldout = itertools.chain.from_iterable(part[1] for part in parts)
-            fold_model = estimate_costs(part[0] for part in parts)
-            examples.append(build_examples(scorer.model, index, fold_model, heldout))
-        fitted = fit_weights(examples, np.array([weights[name] for name in FEATURE_NAMES]))
-        weights = dict(zip(FEATURE_NAMES, fitted.round(3).tolist(), strict=True))
-    return estimate_costs(sources)
+def _build_heldout_examples(
+    sources: Sequence[Source], scorer: Scorer, dictionary: Dictionary | None
+) -> Iterator[Examples]:
+    """Yield the examples of `sources`.
+
+    Costs fitted to a pair are too low for it, so each fold gets the costs of the others.
+    """
+    for fold in range(FOLD_COUNT):
+        parts = [_split_fold(source, fold) for source in sources]
+        fold_model = estimate_error_model([training for training, _ in parts])
+        corrector = Corrector(scorer, CorrectRequest(text=""), fold_model, dictionary)
+        yield from build_examples(corrector, itertools.chain(*(heldout for _, heldout in parts)))
 
 
 def _split_fold(source: Source, fold: int) -> tuple[Source, Source]:
@@ -118,8 +127,8 @@ def _split_fold(source: Source, fold: int) -> tuple[Source, Source]:
     """
     inside, outside, word_count = [], [], 0
     for index, record in enumerate(source):
-        if len(record) > 1 and index * FOLD_COUNT // len(source) == fold:
-            word_count += len(record)
+        if len(record.words) > 1 and index * FOLD_COUNT // len(source) == fold:
+            word_count += len(record.words)
             inside += [record] if word_count * FOLD_COUNT <= MAX_WEIGHT_WORDS else []
         else:
             outside.append(record)
@@ -127,35 +136,14 @@ def _split_fold(source: Source, fold: int) -> tuple[Source, Source]:
 
 
 def _count_pairs(source: Source) -> PairCounts:
-    """Return the counts of the word pairs in those records of `source` that have an error."""
+    """Return the counts of the word pairs in `source`."""
     counts = PairCounts(Counter(), Counter())
     for record in source:
-        if any(typed != intended for typed, intended in record):
-            (counts.running_text if len(record) > 1 else counts.isolated).update(record)
+        pairs = [(word.typed, word.intended) for word in record.words if word.intended is not None]
+        (counts.running_text if len(record.words) > 1 else counts.isolated).update(pairs)
     return counts
 
 
-def _read_aligned_records(path: Path, options: RecordOptions) -> Iterator[list[WordPair]]:
+def _read_aligned_records(path: Path, options: RecordOptions) -> Iterator[AlignedText]:
     for batch in read_records([path], TextPair, options):
-        yield from filter(None, (align_words(pair.noisy, pair.correct) for pair in batch.items))
-
-
-def align_words(noisy: str, correct: str) -> list[WordPair]:
-    """Return the pairs of normalized words of `noisy` and `correct` that align one to one."""
-    typed, intended = (_WORD.findall(normalize_word(text)) for text in (noisy, correct))
-    if len(typed) == len(intended):
-        pairs = list(zip(typed, intended, strict=True))
-    elif len(typed) == 1 and len(intended) == 2 and typed[0] == "".join(intended):
-        pairs = [(typed[0], " ".join(intended))]
-    else:  # words were added, dropped, split or merged, and only the others can be paired
-        opcodes = list(Levenshtein.opcodes(typed, intended))
-        gaps = [op.tag in ("insert", "delete") for op in opcodes]
-        pairs = [
-            pair
-            for index, op in enumerate(opcodes)
-            if op.tag == "equal" or not any(gaps[max(index - 1, 0) : index + 2])
-            for pair in zip(
-                typed[op.src_start : op.src_end], intended[op.dest_start : op.dest_end], strict=True
-            )
-        ]
-    return [pair for pair in pairs if max(map(len, pair)) <= MAX_WORD_LENGTH]
+        yield from (align_texts(pair.noisy, pair.correct) for pair in batch.items)
