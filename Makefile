@@ -17,11 +17,11 @@ REQUEST := {"context": "the state of the", "candidates": ["onion", "union", "uno
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help run test test-lowest lint bench pins
+.PHONY: help run test test-checked test-lowest lint bench pins
 .DELETE_ON_ERROR:
 
 help: ## List these targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
 run: build/sotu.ngram ## Train a small English model and serve it on 127.0.0.1:8000 (PORT=...).
 	@echo "==> Starting the server; the first start compiles its kernels"
@@ -36,6 +36,11 @@ test: $(VENV)/.dev ## Run the tests (ARGS="-k cache" goes to pytest).
 	@bash tests/install-servers.sh $(VENV)
 	@bash tests/install-chromium.sh
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Unoptimized kernels compile faster. MALLOC_PERTURB_ makes glibc overwrite freed memory.
+test-checked: $(VENV)/.dev ## Run the library's tests with kernels that check every memory access.
+	env -u NGRAMD_TEST_DATA NGRAMD_CHECK_BOUNDS=1 NUMBA_OPT=0 MALLOC_PERTURB_=165 \
+	    $(VENV)/bin/pytest -p no:cacheprovider tests/unit tests/test_format_v1.py $(ARGS)
 
 test-lowest: $(VENV)/.dev ## Run the quick tests on the lowest versions that pyproject.toml allows.
 	@bash tests/install-servers.sh $(VENV)

@@ -16,6 +16,7 @@ from ngramd.vocabulary.vocabulary import EOS, FIRST_WORD, UNK, Vocabulary
 
 # Up to this size, computing the whole distribution is as fast as any sparse method.
 SMALL_VOCABULARY_SIZE = 2_048
+MAX_UNKNOWN_WORD_COST = 1e4  # in nats; the encoder sums costs as fixed-point integers
 
 
 class TokenScores(NamedTuple):
@@ -84,7 +85,7 @@ class LanguageModel(ABC):
         state, ids = self.get_start_state(False)[None], np.full(2, UNK, np.int32)
         log_prob = self.score_sequences(state, ids, np.array([0, 2])).log_probs[1]
         cost = -float(log_prob) - self.unk_log_prob_offset
-        return max(cost, 0.0) if math.isfinite(cost) else 0.0
+        return min(max(cost, 0.0), MAX_UNKNOWN_WORD_COST) if math.isfinite(cost) else 0.0
 
     def advance_states(
         self, states: Int64Array, ids: Int32Array, offsets: Int64Array

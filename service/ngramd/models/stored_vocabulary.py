@@ -34,7 +34,7 @@ def read_vocabulary(file: ModelFile) -> Vocabulary:
                 "its section word_spellings has a blank or repeated word"
             )
         return vocabulary
-    word_count = np.count_nonzero(word_bytes == LF)
+    word_count = int(np.count_nonzero(word_bytes == LF))
     offsets = file.get_offsets("word_offsets", word_count)
     if not (
         offsets[-1] == len(word_bytes) - PADDING

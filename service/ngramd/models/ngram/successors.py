@@ -124,11 +124,14 @@ class SuccessorFinder:
             with self._lock:
                 if (cached := cache.get((length, context))) is not None:
                     return cached
+        memory, descriptors = self._tables
         if suffix:
             candidates = suffix.ids, suffix.indices, suffix.log10_probs
         else:
-            candidates = _unpack_successors(*self._tables, *self._successors, context)
-        result = SuccessorList(*_filter_successors(*self._tables, length, context, *candidates))
+            candidates = _unpack_successors(memory, descriptors, *self._successors, context)
+        result = SuccessorList(
+            *_filter_successors(memory, descriptors, length, context, *candidates)
+        )
         if is_cacheable and _estimate_bytes(result) <= CACHE_BYTES:
             with self._lock:
                 cache[length, context] = result
