@@ -25,6 +25,7 @@ from ngramd.filtering.checkpoints import run_unless_finished
 from ngramd.filtering.counts import FilterCounts
 from ngramd.filtering.destinations import (
     check_output_files,
+    find_partition_columns,
     is_output_directory,
     plan_shard_outputs,
     plan_success_markers,
@@ -77,6 +78,12 @@ def filter_corpus(
                 marker.touch()
         else:
             check_output_files(paths, outputs, settings)
+            for name in find_partition_columns(paths):
+                message = (
+                    f'The partition column "{name}" is not written, because its values are only '
+                    'directory names. To keep it, write to a directory: end the output with "/".'
+                )
+                warnings.warn(message, NgramdWarning, stacklevel=2)
             counts = _filter_to_file(pipeline, paths, outputs)
     if counts.invalid_count:
         message = describe_skipped_records(counts.invalid_count, counts.first_error)

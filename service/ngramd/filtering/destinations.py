@@ -1,6 +1,7 @@
 """The output files of a filter run, and the checks that they overwrite no other data."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -58,12 +59,12 @@ def check_output_files(
     for output, parameter in zip(outputs, OUTPUT_PARAMETERS, strict=False):
         check_output(output, file_type, list(paths), parameter=parameter)
         suffix_format = get_suffix_format(output) if isinstance(output, Path) else None
-        allowed_families = (
+        allowed_groups = (
             "text",
             _get_format_group(input_format),
             _get_format_group(input_suffix_format),
         )
-        if _get_format_group(suffix_format) not in allowed_families:
+        if _get_format_group(suffix_format) not in allowed_groups:
             raise InputError(
                 f"Records are written in the input's format, {description}, but the name {output} "
                 "specifies another. Change its extension.",
@@ -109,16 +110,40 @@ def plan_shard_outputs(
 
 
 def plan_success_markers(plan: dict[Path, list[Path]], outputs: Sequence[Output]) -> set[Path]:
-    """Return the `_SUCCESS` files for `outputs`: one for each above a shard of `plan`."""
-    markers = set()
+    """Return the `_SUCCESS` files for `outputs`: one for each dataset that `plan` covers whole.
+
+    Raise InputError if a marked directory has other shards, such as those of an earlier input.
+    """
+    directories = set()
     for shard, shard_outputs in plan.items():
         for output, root in zip(shard_outputs, outputs, strict=True):
             for source, target in zip(shard.absolute().parents, output.parents, strict=False):
-                if (source / SUCCESS_MARKER).is_file():
-                    markers.add(target / SUCCESS_MARKER)
+                directories.add((source, target))
                 if target == root:
                     break
-    return markers
+    shards = {shard.absolute() for shard in plan}
+    targets = {
+        target
+        for source, target in directories
+        if (source / SUCCESS_MARKER).is_file() and shards.issuperset(expand_paths([source]))
+    }
+    planned_files = {path.absolute() for paths in plan.values() for path in paths}
+    formats = set(map(get_suffix_format, planned_files))
+    for path in expand_paths(sorted(targets)):
+        if path.absolute() not in planned_files and get_suffix_format(path) in formats:
+            raise InputError(
+                f"{path} is not the output of any input, and would be read as part of the "
+                "filtered dataset. Delete it, or write to another directory.",
+                "output",
+            )
+    return {target / SUCCESS_MARKER for target in targets}
+
+
+def find_partition_columns(paths: Sequence[Path]) -> list[str]:
+    """Return the names in the `name=value` directories of `paths` that have several values."""
+    directories = {part for path in paths for part in path.parent.parts if "=" in part}
+    value_counts = Counter(directory.partition("=")[0] for directory in directories)
+    return sorted(name for name, value_count in value_counts.items() if value_count > 1)
 
 
 def _check_output_directories(inputs: Sequence[Path], outputs: Sequence[Output]) -> list[Path]:

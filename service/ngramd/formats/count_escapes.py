@@ -16,14 +16,21 @@ class EscapeDetector:
     r"""The evidence, in the blocks of one file so far, of whether `ngramd count` wrote it.
 
     It did if the file has the SIGNATURE or, having been sorted or split, has lines such as `\=a`
-    and none such as `=a`. It did not if any backslash starts no escape.
+    and none such as `=a`. It did not if any backslash starts no escape. Without any evidence,
+    backslashes are text, which is ambiguous if another block or file is escaped.
     """
 
-    def __init__(self, name: str, first_block: bytes) -> None:
-        self._name = name
+    def __init__(self, name: str, first_block: bytes, file_names: dict[bool, str]) -> None:
+        """`file_names` is shared by the files that are read together.
+
+        It gets the name of an escaped file at True, and of one without evidence at False.
+        """
+        self._name, self._file_names = name, file_names
         self.has_signature = bool(SIGNATURE.match(first_block))
         self._is_escaped = self.has_signature
         self._is_literal = self._was_unescaped = False
+        if self.has_signature:
+            self._record_result()
 
     def is_escaped(self, block: bytes) -> bool:
         """Return whether the next `block` of complete lines has escapes.
@@ -44,7 +51,19 @@ class EscapeDetector:
                 'start those of another program with the header row "ngram<TAB>count".'
             )
         self._was_unescaped = self._is_escaped and not self._is_literal
+        if not self._is_literal:
+            self._record_result()
         return self._was_unescaped
+
+    def _record_result(self) -> None:
+        self._file_names.setdefault(self._is_escaped, self._name)
+        if len(self._file_names) > 1:
+            raise DataError(
+                f"{self._file_names[False]} has backslashes that may be text or, like those of "
+                f'{self._file_names[True]}, the escapes of "ngramd count". For escapes, start the '
+                'file with the lines of <s> and </s>, or join its parts with "cat". For text, '
+                'start it with the header row "ngram<TAB>count".'
+            )
 
 
 def _has_literal_backslash(block: bytes) -> bool:

@@ -55,13 +55,15 @@ def read_counts(sources: Iterable[Source]) -> Iterator[CountChunk]:
             lines.append(source.removesuffix("\n"))
         else:
             paths.append(Path(source))
+    escape_evidence: dict[bool, str] = {}
     for path in select_count_files(paths):
         name, blocks = get_display_name(path), read_blocks(path, BLOCK_CHARACTERS)
         if _is_web_1t_file(path):  # words and a count, with literal backslashes
             yield from (_make_chunk(name, *block, 0, False) for block in blocks)
         else:
-            yield from _read_chunks(name, blocks, get_table_format(path))
-    yield from _read_chunks("The counts", iter([(1, to_utf8("\n".join(lines), "corpus"))]))
+            yield from _read_chunks(name, blocks, get_table_format(path), escape_evidence)
+    blocks = iter([(1, to_utf8("\n".join(lines), "corpus"))])
+    yield from _read_chunks("The counts", blocks, None, escape_evidence)
 
 
 def select_count_files(paths: list[Path]) -> list[Path]:
@@ -100,16 +102,20 @@ def _is_web_1t_file(path: Path) -> bool:
 
 
 def _read_chunks(
-    name: str, blocks: Iterator[tuple[int, bytes]], file_format: str | None = None
+    name: str,
+    blocks: Iterator[tuple[int, bytes]],
+    file_format: str | None,
+    escape_evidence: dict[bool, str],
 ) -> Iterator[CountChunk]:
     """Yield the chunks of the file `name`, given `blocks` of (first line number, text).
 
     Lines of words and a count are passed on as they are, for the parser's kernel to check.
+    `escape_evidence` is the `file_names` of EscapeDetector.
     """
     if (first_block := next(blocks, None)) is None:
         return
     blocks, head = itertools.chain([first_block], blocks), first_block[1]
-    escapes = EscapeDetector(name, head)
+    escapes = EscapeDetector(name, head, escape_evidence)
     if escapes.has_signature:  # so no row is a header or a total, and U+FEFF is part of a word
         yield from (_make_chunk(name, *block, 0, escapes.is_escaped(block[1])) for block in blocks)
         return

@@ -5,8 +5,8 @@ import math
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -48,6 +48,9 @@ KALDI_SYMBOL = re.compile(r"<eps>|#\d+")  # in a `words.txt`, but not a word
 WORD_AND_NUMBERS = re.compile(rf"\S+( +{NUMBER.pattern})+")
 DECIMAL_POINT = re.compile(r"\b0\.|\.(?!\d{3}\b)")  # a point that separates no thousands
 WORD_LIST_TITLE = re.compile(r"(?i)(new[ _])?(words?|terms|phrases)\s*")  # not a word to add
+# The first string of a JSON or Python literal, which no list of words starts with.
+LITERAL_START = re.compile(r"""\s*[\[{][\[{(\s]*("[^"\n]*"|'[^'\n]*')\s*[:,\]]""")
+JsonWords = list[str | tuple[str, float]] | dict[str, float]
 SEPARATORS = re.compile("[ \t\r\n\0]+")
 INVISIBLE_SPACES = "\u00a0\u200b\u202f\u3000"  # that pasted cells have at their edges
 
@@ -119,7 +122,7 @@ def read_word_entries(
     lines = [line.rstrip("\r\n") + "\n" for line in source]
     if _has_hunspell_lines(lines):
         raise DataError(f"{name} is a Hunspell dictionary. Give its .dic file, beside the .aff.")
-    entries = _parse_json(lines)
+    entries = _parse_json(lines, name)
     if entries is None:
         may_have_header = is_file or not has_templates
         if has_templates and is_file and lines[1:] and WORD_LIST_TITLE.fullmatch(lines[0]):
@@ -155,14 +158,25 @@ def _has_hunspell_lines(lines: list[str]) -> bool:
     return has_size and any(re.match(r"\w+/\w", line) for line in lines)
 
 
-def _parse_json(lines: list[str]) -> list[WordEntry] | None:
-    """Return the items or keys of the JSON array or object in `lines`, or None if there is none."""
-    with suppress(msgspec.DecodeError, UnicodeEncodeError):
-        if lines and lines[0].lstrip().startswith(("[", "{")):
-            value = msgspec.json.decode("".join(lines), type=list[str] | dict[str, float])
-            counts = value.items() if isinstance(value, dict) else ((word, None) for word in value)
-            return [WordEntry(1, *item) for item in counts if item[0].strip(ASCII_WHITESPACE)]
-    return None
+def _parse_json(lines: list[str], name: str) -> list[WordEntry] | None:
+    """Return the entries of the JSON in `lines`, or None if they are not JSON."""
+    head = "".join(lines[:SAMPLE_LINE_COUNT]).lstrip()
+    if not head.startswith(("[", "{")):
+        return None
+    try:
+        value = msgspec.json.decode("".join(lines), type=JsonWords)
+    except (msgspec.DecodeError, UnicodeEncodeError) as error:
+        if not LITERAL_START.match(head):
+            return None
+        raise DataError(
+            f'{name} starts like JSON, but is not ["word", ...], [["word", 6], ...] or '
+            f'{{"word": 6, ...}} ({error}). Convert it, or list one word per line.'
+        ) from error
+    items = value.items() if isinstance(value, dict) else value
+    entries = (
+        WordEntry(1, item) if isinstance(item, str) else WordEntry(1, *item) for item in items
+    )
+    return [entry for entry in entries if entry.text.strip(ASCII_WHITESPACE)]
 
 
 def _parse_words(
@@ -200,12 +214,13 @@ def _parse_templates(
         raise DataError(f"{name}: expected 1 or 2 columns, or a header row that names them.")
     template_column = next(iter(layout.find_columns(TEMPLATE_HEADING)), None)
     if template_column is None and sum(map(bool, layout.header)) > 1:
-        if not (layout.number_columns and layout.find_columns(TEXT_HEADING)):
+        is_named = layout.find_columns(TEXT_HEADING) or layout.find_columns(COUNT_HEADING)
+        if not (layout.number_columns and (is_named or NUMBER.fullmatch(layout.header[-1]))):
             raise DataError(
                 f"{name}, line {layout.preamble[-1].line_number} may be a header or a word to add. "
                 'Name the columns "word" and "template" or "count", in a row above all words.'
             )
-    elif template_column is None and (not layout.number_columns or _lists_numerals(layout)):
+    elif template_column is None and _may_have_templates(layout):
         dialect = layout.dialect._replace(is_quoted=True, column_count=max(column_count, 2))
         if delimiter == NO_DELIMITER:  # in the first lines
             dialect = dialect._replace(delimiter="," if file_format == "csv" else "\t")
@@ -222,11 +237,27 @@ def _parse_templates(
             problem = ": a comma or semicolon is ambiguous. Use a tab, or name the file .csv."
         if problem:
             raise DataError(f"{name}, line {entry.line_number}{problem}")
+    if delimiter == LAST_SPACE and not (layout.header or layout.dialect.is_quoted):
+        _check_numbered_phrases(entries, name)
     return entries
 
 
-def _lists_numerals(layout: Layout) -> bool:
-    """Return whether all words are numbers, so that the numbers beside them are templates."""
+def _check_numbered_phrases(entries: list[WordEntry], name: str) -> None:
+    """Raise DataError if `entries` are a single one or repeat a text, unlike a frequency list."""
+    line_counts = Counter(entry.text for entry in entries)
+    for entry in entries:
+        if len(entries) == 1 or line_counts[entry.text] > 1:
+            raise DataError(
+                f"{name}, line {entry.line_number}: the number after {entry.text[:60]!r} may be "
+                "its count or part of a phrase. Put a tab before a count, or a phrase in quotes."
+            )
+
+
+def _may_have_templates(layout: Layout) -> bool:
+    """Return whether the table has neither counts nor an index column before its words."""
+    if not layout.number_columns:
+        return layout.text_columns[0] == 0 or not layout.header
+    # If all words are numbers, the numbers beside them are templates.
     has_numerals = all(NUMBER.fullmatch(row.strip_cells()[0]) for row in layout.sample)
     return has_numerals and layout.text_columns == [0] and layout.dialect.delimiter == "\t"
 
@@ -250,11 +281,13 @@ def _parse_table(
             numbers.append(cells[number_columns[0]])
     if not numbers:
         return entries
-    texts = (entry.text for entry in entries)
+    # The first line of word2vec's format is the number of words and that of dimensions.
+    vectors = entries[1:] if entries[1:] and entries[0].text == str(len(entries) - 1) else entries
+    texts = (entry.text for entry in vectors)
     if layout.dialect.delimiter == LAST_SPACE and all(map(WORD_AND_NUMBERS.fullmatch, texts)):
-        return [WordEntry(entry.line_number, entry.text.partition(" ")[0]) for entry in entries]
+        return [WordEntry(entry.line_number, entry.text.partition(" ")[0]) for entry in vectors]
     content = "".join(lines).encode(errors="replace")
-    is_escaped = not layout.header and EscapeDetector(name, content).is_escaped(content)
+    is_escaped = not layout.header and EscapeDetector(name, content, {}).is_escaped(content)
     has_decimal_point = bool(DECIMAL_POINT.search(" ".join(numbers)))
     for entry, number in zip(entries, numbers, strict=True):
         if math.isfinite(count := parse_number(number, has_decimal_point)):

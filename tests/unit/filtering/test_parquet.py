@@ -189,3 +189,52 @@ def test_success_marker_exists_only_after_a_successful_run(arpa_model, spark_dir
     with pytest.raises(ngramd.DataError, match="not a complete Parquet file"):
         ngramd.filter_corpus(arpa_model, spark_directory, **outputs)
     assert not any((directory / "_SUCCESS").exists() for directory in outputs.values())
+
+
+def test_success_marker_needs_all_shards_of_the_dataset(arpa_model, spark_directory, tmp_path):
+    pq.write_table(pa.table({"text": TEXTS}), spark_directory / "part-1.parquet")
+    ngramd.filter_corpus(arpa_model, spark_directory / "part-1.parquet", f"{tmp_path}/kept/")
+    assert [path.name for path in (tmp_path / "kept").glob("[!.]*")] == ["part-1.parquet"]
+
+
+def test_output_of_a_deleted_shard_is_rejected(arpa_model, spark_directory, tmp_path):
+    ngramd.filter_corpus(arpa_model, spark_directory, tmp_path / "kept")
+    (tmp_path / "kept/summary.tsv").touch()
+    assert ngramd.filter_corpus(arpa_model, spark_directory, tmp_path / "kept").skipped_shards == 1
+    (spark_directory / "part-0.zstd.parquet").rename(spark_directory / "part-1.parquet")
+    with pytest.raises(ngramd.InputError, match=r"part-0.zstd.parquet is not the output of any"):
+        ngramd.filter_corpus(arpa_model, spark_directory, tmp_path / "kept")
+
+
+def test_partition_column_that_one_file_lacks_is_reported(arpa_model, tmp_path):
+    for language in "de", "en":
+        (directory := tmp_path / f"dataset/year=2020/lang={language}").mkdir(parents=True)
+        pq.write_table(pa.table({"text": TEXTS}), directory / "part-0.parquet")
+    with pytest.warns(ngramd.NgramdWarning, match='partition column "lang" is not written'):
+        ngramd.filter_corpus(arpa_model, tmp_path / "dataset", tmp_path / "kept.parquet")
+
+
+def test_pandas_schema_agrees_with_the_columns(filter_table):
+    index = {"kind": "range", "name": "id", "start": 10, "stop": 16, "step": 2}
+    schema = {"index_columns": [index], "columns": [{"name": "ppl", "numpy_type": "Int64"}]}
+    table = pa.table({"text": TEXTS, "ppl": [1, 2, 3]}, metadata={"pandas": json.dumps(schema)})
+    kept = pq.read_table(filter_table(table, add_field="ppl"))
+    assert kept["id"].to_pylist() == [10, 14]
+    assert kept.schema.pandas_metadata["index_columns"] == ["id"]
+    assert [column["name"] for column in kept.schema.pandas_metadata["columns"]] == ["id"]
+
+
+def test_time_with_a_time_zone_is_preserved(arpa_model, tmp_path):
+    table = pa.table({"text": TEXTS, "time": pa.array([1, 2, 3], pa.time64("us"))})
+    pq.write_table(table, tmp_path / "times.parquet", write_time_adjusted_to_utc=True)
+    ngramd.filter_corpus(arpa_model, tmp_path / "times.parquet", tmp_path / "kept.parquet")
+    column = pq.read_metadata(tmp_path / "kept.parquet").schema.column(1)
+    assert json.loads(column.logical_type.to_json())["isAdjustedToUTC"]
+
+
+@pytest.mark.parametrize("name", ["interval.parquet", "mixed-times.parquet"])
+def test_type_that_pyarrow_cannot_write_is_rejected(arpa_model, pytestconfig, tmp_path, name):
+    path = pytestconfig.rootpath / "tests/fixtures/duckdb" / name
+    with pytest.raises(ngramd.DataError, match="whose types pyarrow cannot write"):
+        ngramd.filter_corpus(arpa_model, path, tmp_path / "kept.parquet")
+    assert not (tmp_path / "kept.parquet").exists()

@@ -64,6 +64,21 @@ def test_data_row_with_the_name_of_the_text_field_is_no_header(write_file, conte
         read_texts(write_file(content, "d.csv"))
 
 
+def test_numbered_row_of_a_table_without_a_header_is_no_header(write_file):
+    with pytest.raises(DataError, match="needs a header row"):
+        read_texts(write_file("1,text,he went\n2,image,a cat\n", "d.csv"))
+    assert read_texts(write_file("0,text\n0.5,he went\n", "d.csv")) == ["he went"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [('id,text\n1,"a \\"b\\" c"\n', "in Spark"), ('text\n"a","b"\n', "end of the line expected")],
+)
+def test_quote_error_names_its_cause(write_file, content, message):
+    with pytest.raises(DataError, match=message):
+        read_texts(write_file(content, "d.csv"))
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -98,6 +113,11 @@ def test_last_record_named_total_and_quoted_empty_text_are_records(write_file):
         ("of\tit\nto\tbe\nin\tan\n", "2 columns of text"),
         ("of,it,3\nto,be,2\n", "2 columns of text"),
         ("word,count\nthe,3\ncat,2\nTotal,5\n", "line 4: 'Total' looks like a total row"),
+        ("the: 27\nferry: 6\n", "line 1: most lines have a colon"),
+        ("the|27\nferry|6\n", "line 1: most lines have a colon"),
+        ('{"word":"the"}\n{"word":"ferry"}\n', "starts like JSON"),
+        ('[\n"the",\n"ferry",\n]\n', "starts like JSON"),
+        ("['the', 'ferry']\n", "starts like JSON"),
         ("3\nferry/SM\ngull/S\nthe\n", "is a Hunspell dictionary"),
     ],
 )
@@ -138,6 +158,55 @@ def test_real_word_total_is_kept(write_file, counts, header):
     assert word_list.read_words(path) == list(counts)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        ",0\nthe,27\nferry,6\ngull,4\n",  # pandas' Series
+        ",0,1\n2,the,27\n0,ferry,6\n1,gull,4\n",  # pandas' sorted DataFrame
+        '"","Var1","Freq"\n"1","the",27\n"2","ferry",6\n"3","gull",4\n',  # R
+        "1\tthe\t27\n2\tferry\t6\n3\tgull\t4\n",
+        "      9 \n     27 the\n      6 ferry\n      4 gull\n",  # `uniq -c`, with empty lines
+    ],
+)
+def test_generated_labels_and_row_numbers_are_not_words(write_file, content):
+    path, expected = write_file(content), {"the": 27, "ferry": 6, "gull": 4}
+    assert read_counts(path) == expected
+    assert {entry.text: entry.count for entry in word_list.read_word_entries(path)} == expected
+    assert [term.text for term in read_terms(path)] == list(expected)
+
+
+@pytest.mark.parametrize("content", [",0\n0,the\n1,ferry\n", '"","x"\n"1","the"\n"2","ferry"\n'])
+def test_generated_label_of_one_column_is_not_a_word(write_file, content):
+    path = write_file(content, "d.csv")
+    assert word_list.read_words(path) == ["the", "ferry"]
+    assert [term[:2] for term in read_terms(path)] == [("the", ""), ("ferry", "")]
+    with pytest.raises(DataError, match="integer count"):
+        read_counts(path)
+
+
+def test_words_above_an_empty_row_are_no_titles(write_file):
+    path = write_file("apple\nbean\n\nterm\ntree\n", "d.csv")
+    assert word_list.read_words(path) == ["apple", "bean", "term", "tree"]
+
+
+def test_first_word_of_a_sorted_list_may_be_zero(write_file):
+    assert read_counts(write_file("0,1\n10,2\nthe,3\n", "d.csv")) == {"0": 1, "10": 2, "the": 3}
+
+
+@pytest.mark.parametrize(
+    ("first_row", "last_row", "message"),
+    [
+        ("the,many\n", "", "line 1: skipped 1 row, 'the,many', as the header"),
+        ("0,1\n", "", "line 1: skipped 1 row, '0,1', as the header"),
+        ("", "Total,37\n", "line 4: skipped 1 row, 'Total', as the sum of the 3 rows"),
+    ],
+)
+def test_skipped_row_that_may_be_data_is_reported(write_file, first_row, last_row, message):
+    path = write_file(f"{first_row}of,27\nferry,6\ngull,4\n{last_row}", "d.csv")
+    with pytest.warns(ngramd.NgramdWarning, match=message):
+        assert read_counts(path) == {"of": 27, "ferry": 6, "gull": 4}
+
+
 def test_total_row_of_a_file_of_several_blocks_is_not_a_word(write_file, monkeypatch):
     monkeypatch.setattr(count_files, "BLOCK_CHARACTERS", 100)
     rows = "".join(f"w{index}\t2\n" for index in range(50))
@@ -168,6 +237,21 @@ def test_count_file_that_mixes_escapes_and_literal_backslashes_is_rejected(write
     monkeypatch.setattr(count_files, "BLOCK_CHARACTERS", 20)
     with pytest.raises(DataError, match="backslashes that are not its escapes"):
         read_counts(write_file("<s>\t1\n</s>\t1\na\\\\b\t2\n" + "the\t1\n" * 9 + "a\\b\t3\n"))
+
+
+def test_sorted_counts_are_not_unescaped_in_part(write_file, monkeypatch):
+    monkeypatch.setattr(count_files, "BLOCK_CHARACTERS", 20)
+    with pytest.raises(DataError, match="backslashes that may be text"):
+        read_counts(write_file("A\\\\b\t2\n" + "The\t1\n" * 9 + "\\=a\t3\n"))
+
+
+def test_split_counts_are_not_unescaped_in_part(write_file, tmp_path):
+    write_file("<s>\t1\n</s>\t1\nthe\t1\n", "xaa")
+    write_file("a\\\\b\t2\n", "xab")
+    with pytest.raises(DataError, match="xab has backslashes that may be text"):
+        read_counts(tmp_path)
+    write_file("<s>\t0\n</s>\t0\na\\\\b\t2\n", "xab")
+    assert read_counts(tmp_path) == {"<s>": 1, "</s>": 1, "the": 1, "a\\b": 2}
 
 
 def test_count_with_a_thousands_comma_is_not_two_cells(write_file):
@@ -204,6 +288,7 @@ def test_unigrams_of_ngramd_count_are_read_exactly(shared_directory, words):
         ("the;2.700\nof;6\n", [("the", 2700), ("of", 6)]),
         ("1 the\n2 of\n3 to\n", [("the", None), ("of", None), ("to", None)]),
         ('{"the": 27, "of": 6}', [("the", 27), ("of", 6)]),
+        ('[["the",27],["of",6]]', [("the", 27), ("of", 6)]),
         ("apple\n1\n2\n", [("apple", None), ("1", None), ("2", None)]),
     ],
 )
@@ -248,6 +333,8 @@ def test_words_to_add_keep_their_phrases(write_file, content, expected):
     ("content", "message"),
     [
         ("route 66\nwindows 11\nokonkwo\n", "line 3: expected a count"),
+        ("route 66\n", "line 1: the number after 'route'"),
+        ("Gemini 4\nApollo 11\nApollo 12\n", "line 2: the number after 'Apollo'"),
         ("okonkwo\nroute 66\nwindows 11\n", "line 1: expected a count"),
         ("a\nb\ntoken\tsmith\nc\tjones\n", "line 3 may be a header or a word"),
         ("okonkwo\tsmith\numuofia\t12\n", "line 1 may be a header or a word"),

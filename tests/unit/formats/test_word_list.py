@@ -39,6 +39,7 @@ def read_text(tmp_path):
         "word,tag\nthe,DET\nferry,NOUN\ngull,NOUN\n",
         "word count\nthe 27\nferry 6\ngull 1\n",
         "the\t-1.5\nferry\t-2\ngull\t-3e0\n",
+        "3 2\nthe 0.1 0.2\nferry -0.3 1\ngull 1 2\n",
         "the 27 3\nferry 6 2\ngull 1 1\n",
         "     27 the\n      6 ferry\n      1 gull\n",
         "<eps> 0\nthe 1\nferry 2\ngull 3\n#0 4\n",

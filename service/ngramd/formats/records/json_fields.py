@@ -28,8 +28,8 @@ class JsonFieldWriter:
     def set_field(self, row: bytes, value: bytes) -> bytes:
         """Return the valid object `row` with the JSON `value` in the field.
 
-        Objects on the path are created where they are missing or null. Raise InputError if another
-        value is in their place.
+        Objects on the path are created where they are missing or null. Raise InputError if the
+        path leads through a value of another type.
         """
         if not self._key_start.search(row):
             end = row.rindex(b"}")

@@ -50,6 +50,10 @@ class ParquetFile(RecordFile[RecordT]):
         with self._translate_errors():
             self._file = open_file(parquet_encoding.choose_int96_unit(open_file, self._name))
         self._schema = self._file.schema_arrow
+        # As a column, each value of the index stays with its row when other rows are removed.
+        if index := parquet_encoding.find_range_index(self._file):
+            self._schema = self._schema.append(pyarrow.field(index.name, pyarrow.int64()))
+        self._range_index = index
         self._paths = self._find_paths()
 
     @contextmanager
@@ -93,8 +97,16 @@ class ParquetFile(RecordFile[RecordT]):
                 row_count = base.BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
                 batch_size = min(row_count + 1, MAX_BATCH_ROWS)
                 for rows in self._file.iter_batches(batch_size, [index], use_threads=False):
-                    yield Batch(self.errors, range(row_number, row_number + len(rows)), rows)
+                    row_numbers = range(row_number, row_number + len(rows))
+                    yield Batch(self.errors, row_numbers, self._append_index(rows, row_number - 1))
                     row_number += len(rows)
+
+    def _append_index(self, rows: Any, offset: int) -> Any:
+        """Return `rows`, which start at `offset` in the file, with a column for its RangeIndex."""
+        if self._range_index is None:
+            return rows
+        values = pyarrow.array(self._range_index.values[offset : offset + len(rows)], "int64")
+        return rows.append_column(self._range_index.name, values)
 
     def parse_rows(self, rows: Any) -> list[RecordT]:
         try:
@@ -132,7 +144,7 @@ class ParquetFile(RecordFile[RecordT]):
             added_keys = arrow_arrays.split_path(added_name, schema.names)
             schema = arrow_arrays.set_field(no_rows, AddedField(added_name, [])).schema
         schema = schema.with_metadata(parquet_encoding.get_metadata(self._file, added_keys))
-        options = parquet_encoding.get_writer_options(self._file, added_name)
+        options = parquet_encoding.get_writer_options(self._file, self._name, added_name)
         batches, size = [], 0
 
         def write_rows(rows: Any) -> None:

@@ -6,11 +6,12 @@ and its header must have the names that the caller requires.
 
 import itertools
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ngramd.errors import DataError
+from ngramd.errors import DataError, NgramdWarning
 from ngramd.formats.tables.rows import (
     ASCII_WHITESPACE,
     COUNT_HEADING,
@@ -36,6 +37,7 @@ _PREAMBLE_LINE = re.compile(rf"{COMMENT.pattern}|;;;|sep=.?|```\w*")
 _MISSING_VALUE = re.compile(r"(?i)n/?a|nan|inf|null|none|#.*|\W*")
 _HEADING = re.compile(r"[^\W\d]{3}.*|[Ii][Dd]|")  # unlike a number or a pronunciation
 _SEPARATE_NUMBER = re.compile(rf"(?<!\S){NUMBER.pattern}(?!\S)")
+_LABELLED_NUMBER = re.compile(r".*([^\d\s]:|\S *\|) *\d+\s*")  # as in `ferry: 6` and `ferry|6`
 
 
 class Layout(NamedTuple):
@@ -69,9 +71,13 @@ def detect_layout(
     dialect = Dialect(delimiter, True, is_strict)
     rows = list(split_rows(lines, dialect))
     start = _count_preamble_rows(rows)
-    header_index = (
-        _find_header(rows, start, file_format, required_names) if may_have_header else None
-    )
+    may_be_generated = required_names is None and delimiter not in SPACE_DELIMITERS
+    if not may_have_header:
+        header_index = None
+    elif may_be_generated and _is_generated_header(rows[start:], file_format):
+        header_index = start
+    else:
+        header_index = _find_header(rows, start, file_format, required_names)
     header = [] if header_index is None else rows[header_index].strip_cells()
     if required_names is not None and len(header) == 1:  # any delimiter in its cells is text
         dialect = Dialect(NO_DELIMITER, True, file_format == "csv")
@@ -84,6 +90,8 @@ def detect_layout(
     dialect = dialect._replace(column_count=len(header) or _find_common_width(sample)[0])
     layout = Layout(dialect, rows[:start], header, [], [], sample)
     layout = _classify_columns(layout, required_names)
+    if required_names is None:
+        _check_delimiter(layout, name)
     if required_names is None and may_have_header:
         _check_first_row(layout, name)
     return layout
@@ -144,7 +152,7 @@ def _find_header(
     for index in range(start, min(start + MAX_TITLE_ROWS, len(rows))):
         cells, above = rows[index].strip_cells(), rows[start:index]
         is_named = is_known = _has_known_names(cells, required_names)
-        if not is_known and required_names is not None:
+        if required_names is not None and (not is_known or _is_numbered(rows[index : index + 2])):
             continue
         labels_numbers = len(cells) > 1 and _labels_number_column(cells, above, rows[index + 1 :])
         follows_titles = not candidates and _are_titles(above, cells)
@@ -160,6 +168,30 @@ def _find_header(
     if not (0 < start < len(rows) and len(rows[start - 1].cells) == len(rows[start].cells)):
         return None
     return start - 1 if _has_known_names(rows[start - 1].strip_cells(), required_names) else None
+
+
+def _is_generated_header(rows: list[Row], file_format: str | None) -> bool:
+    """Return whether `rows` start with the header that pandas or R writes for unnamed columns.
+
+    That is `0,1` or `,0,1`, or names after an empty cell that is above row numbers.
+    """
+    if len(rows) < 2:
+        return False
+    cells, next_cells = rows[0].strip_cells(), rows[1].strip_cells()
+    has_index = not cells[0]
+    names = cells[has_index:]
+    if names == list(map(str, range(len(names)))):
+        # In a sorted list, `0,1` is the word 0 with its count, and other numerals follow it.
+        return has_index or bool(file_format and not next_cells[0][:1].isdecimal())
+    return has_index and all(names) and next_cells[0] in ("0", "1") and _is_numbered(rows[1:3])
+
+
+def _is_numbered(rows: list[Row]) -> bool:
+    """Return whether there are several `rows`, whose first cells are consecutive integers."""
+    cells = [row.strip_cells()[0] for row in rows]
+    if len(cells) < 2 or not all(re.fullmatch(r"\d{1,18}", cell) for cell in cells):
+        return False
+    return all(int(second) == int(first) + 1 for first, second in itertools.pairwise(cells))
 
 
 def _has_known_names(cells: list[str], required_names: Collection[str] | None) -> bool:
@@ -186,7 +218,8 @@ def _are_titles(rows: list[Row], header: list[str]) -> bool:
     # The first cell is not counted, because pandas leaves the name of its index empty.
     wide_rows = [row for row in rows if _count_filled_cells(row.cells[1:])]
     if not any(header[1:]):  # only an empty row sets a title apart from one column
-        return not rows or not (wide_rows or _count_filled_cells(rows[-1].cells))
+        has_word = any(row.source.strip().isalpha() and row.source.islower() for row in rows)
+        return not rows or not (wide_rows or has_word or _count_filled_cells(rows[-1].cells))
     if wide_rows and any(map(NUMBER.fullmatch, header)):
         return False
     name_count = _count_filled_cells(header[1:])
@@ -208,11 +241,43 @@ def _classify_columns(layout: Layout, required_names: Collection[str] | None) ->
         numbers = layout.find_columns(COUNT_HEADING) or numbers
         others = [*texts, *layout.find_columns(TEMPLATE_HEADING)]
         numbers = [column for column in numbers if column not in others]
+        if numbers[:1] == [0] and _has_index_column(layout, len(numbers)):
+            numbers = numbers[1:]
     return layout._replace(text_columns=texts, number_columns=numbers)
 
 
+def _has_index_column(layout: Layout, number_column_count: int) -> bool:
+    """Return whether the first column is an unnamed index, or row numbers beside other numbers."""
+    if layout.header[:1] == [""]:
+        return True
+    return number_column_count > 1 and len(layout.sample) > 2 and _is_numbered(layout.sample)
+
+
+def _check_delimiter(layout: Layout, name: str) -> None:
+    """Raise DataError if a colon or `|` before each count would be read as part of the word."""
+    if layout.dialect.delimiter not in (LAST_SPACE, NO_DELIMITER):
+        return
+    rows = [row for row in layout.sample if _LABELLED_NUMBER.fullmatch(row.source)]
+    if len(rows) > 1 and 3 * len(rows) >= 2 * len(layout.sample):
+        raise DataError(
+            f"{name}, line {rows[0].line_number}: most lines have a colon or | before a number. "
+            "Separate each word from its count by a tab, or put each word in quotes."
+        )
+
+
 def _check_first_row(layout: Layout, name: str) -> None:
-    """Raise DataError if the word table `name` starts with a row that may or may not be data."""
+    """Raise DataError if the word table `name` starts with a row that may or may not be data.
+
+    Warn if the row that is read as its header may be data.
+    """
+    if layout.header and _has_uncertain_header(layout):
+        header = layout.preamble[-1]
+        warnings.warn(
+            f"{name}, line {header.line_number}: skipped 1 row, {header.source.strip()[:60]!r}, "
+            'as the header. Name the columns "word" and "count", in a row above all words.',
+            NgramdWarning,
+            stacklevel=2,
+        )
     for row in layout.preamble if layout.dialect.delimiter == LAST_SPACE else ():
         if not layout.header and re.fullmatch(r"#[^:]* \d+\s*", row.source):
             raise DataError(
@@ -237,6 +302,13 @@ def _check_first_row(layout: Layout, name: str) -> None:
                 f"{location}: {cells[0][:60]!r} may be a title or a phrase. Start a title with "
                 '"# ", or delete the empty line after a phrase.'
             )
+
+
+def _has_uncertain_header(layout: Layout) -> bool:
+    """Return whether the header has no known name, and ends in a lower-case word or a number."""
+    if layout.find_columns(TEXT_HEADING) or layout.find_columns(COUNT_HEADING):
+        return False
+    return all(layout.header) and (layout.header[-1].islower() or layout.header[-1].isdecimal())
 
 
 def _find_common_width(rows: list[Row]) -> tuple[int, int]:

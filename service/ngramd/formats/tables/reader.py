@@ -2,9 +2,10 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 
-from ngramd.errors import DataError
+from ngramd.errors import DataError, NgramdWarning
 from ngramd.formats.tables.layout import COMMENT, Layout
 from ngramd.formats.tables.rows import (
     ASCII_WHITESPACE,
@@ -79,7 +80,7 @@ def read_word_rows(
     """Yield the line number and stripped cells of each row of data in the word table `name`.
 
     The arguments are those of `read_rows`. A row that may be data, and cannot be read as such,
-    raises DataError.
+    raises DataError. A row of totals is skipped with a warning.
     """
     text_columns, column_count = layout.text_columns, layout.dialect.column_count
     number_column = layout.number_columns[0] if layout.number_columns else None
@@ -96,9 +97,15 @@ def read_word_rows(
             continue
         if problem == TOTAL_ROW:
             is_sum = math.isclose(parse_number(number), number_sum)
-            if is_sum and row_count >= MIN_SUMMED_ROWS and abs(number_sum) >= MIN_SUM:
-                continue
             label = next(filter(None, cells))
+            if is_sum and row_count >= MIN_SUMMED_ROWS and abs(number_sum) >= MIN_SUM:
+                warnings.warn(
+                    f"{name}, line {row.line_number}: skipped 1 row, {label!r}, as the sum of the "
+                    f"{row_count:,} rows above it. If it is a word, move it up.",
+                    NgramdWarning,
+                    stacklevel=2,
+                )
+                continue
             problem = (
                 f"{label!r} looks like a total row. Delete it or, if it is a word, move it up."
             )

@@ -22,6 +22,7 @@ TEXT_HEADING = re.compile(r"(?i)(new[ _])?(word|token|term|phrase|text|(n-?|uni|
 COUNT_HEADING = re.compile(r"(?i)(count|freq|frequenc(y|ie)|occurrence)s?")
 TEMPLATE_HEADING = re.compile(r"(?i)template|like|(existing|similar)([ _]\w+)?")
 QUOTED_CELL = re.compile(r'"(?=\S)(?:[^"]|"")*"')
+_EMPTY_LINE_COUNT = re.compile(r" *\d+ \r?\n?")  # as `uniq -c` counts the empty lines of its input
 _FIELD_SIZE_LOCK = ForkSafeLock()
 
 
@@ -84,9 +85,7 @@ def split_rows(lines: Iterable[str], dialect: Dialect, line_number: int = 1) -> 
             try:
                 row = parse_quoted_row(row_lines)
             except csv.Error as error:
-                problem = (
-                    f"the quotes are unbalanced ({error}). Double each quote in a quoted cell."
-                )
+                problem = _describe_quote_error(error, row_lines)
             # Spreadsheets quote the cells of TSV, but other programs write quotes as text.
             if not problem and (is_strict or not _are_separate_rows(row_lines, column_count)):
                 yield row
@@ -112,6 +111,14 @@ def parse_number(cell: str, has_decimal_point: bool = False) -> float:
         return math.nan
 
 
+def _describe_quote_error(error: csv.Error, lines: list[str]) -> str:
+    reason = str(error).replace(f"'{NO_DELIMITER}'", "the end of the line")
+    problem = f"the quotes are unbalanced ({reason}). Double each quote in a quoted cell."
+    if '\\"' in lines[-1]:
+        problem += " A backslash escapes no quote: in Spark, set the option escape to '\"'."
+    return problem
+
+
 def _are_separate_rows(lines: list[str], column_count: int) -> bool:
     """Return whether there are several `lines`, each of `column_count` tab-separated cells."""
     return len(lines) > 1 and all(line.count("\t") + 1 == column_count > 1 for line in lines)
@@ -119,8 +126,10 @@ def _are_separate_rows(lines: list[str], column_count: int) -> bool:
 
 def _split_at_space(line: str, dialect: Dialect) -> list[str]:
     """Return the text and the number of `line`, in their order. The number is "" if it has none."""
-    line = line.strip(ASCII_WHITESPACE).replace("\t", " ")
     is_last = dialect.delimiter == LAST_SPACE
+    if not is_last and _EMPTY_LINE_COUNT.fullmatch(line):
+        return ["", ""]
+    line = line.strip(ASCII_WHITESPACE).replace("\t", " ")
     text, _, number = line.rpartition(" ") if is_last else line.partition(" ")[::-1]
     is_split = NUMBER.fullmatch(number) or (
         COUNT_HEADING.fullmatch(number) and TEXT_HEADING.fullmatch(text.strip())
