@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from flask import Flask, Response
 from flask_cors import CORS
 
-from ngramd.api.auth import PENDING_HTTP_ERROR, make_key_check, make_keyless_check
+from ngramd.api.auth import make_key_check, make_keyless_check
+from ngramd.api.dispatch import Application
 from ngramd.api.errors import build_problem_response
-from ngramd.api.lean import LeanFlask, get_current_request
 from ngramd.api.openapi import build_openapi_yaml
 from ngramd.api.playground.views import pages
 from ngramd.api.registry import ModelRegistry
@@ -40,24 +40,15 @@ def create_app(
     and `dictionaries` (paths) apply to all `models`, unless they map model names to such values.
     """
     limits = limits or Limits()
-    app = LeanFlask(__name__)
-    app.url_map.merge_slashes = False  # a redirect would repeat the query's text in a header
-    app.register_error_handler(Exception, build_problem_response)
-
     check_access = None
     if api_keys:
         check_access = make_key_check(api_keys, allows_preflight=bool(cors_origins))
     elif not no_auth:
         check_access = make_keyless_check(trusted_hosts, cors_origins)
 
-    @app.before_request
-    def admit_request() -> None:
-        request = get_current_request()
-        if check_access:
-            check_access(request)
-        if PENDING_HTTP_ERROR in request.environ:
-            raise request.environ.pop(PENDING_HTTP_ERROR)
-
+    app = Application(__name__, check_access)
+    app.url_map.merge_slashes = False  # a redirect would repeat the query's text in a header
+    app.register_error_handler(Exception, build_problem_response)
     if cors_origins:
         CORS(
             app,
@@ -78,4 +69,5 @@ def create_app(
             lambda: Response(build_openapi_yaml(), content_type="application/yaml")
         )
 
+    app.enable_direct_dispatch()
     return app

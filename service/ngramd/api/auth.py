@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable, Iterable, Sequence
 from hmac import compare_digest
+from typing import TypeAlias
 from wsgiref.types import WSGIEnvironment
 
 from flask import Request
@@ -13,8 +14,9 @@ from werkzeug.exceptions import Forbidden, Unauthorized
 from ngramd.api.playground.views import pages
 from ngramd.common.caching import memoize
 
-# A key of the WSGI environment: an error that the server detected, for the application to raise.
-PENDING_HTTP_ERROR = "ngramd.pending_http_error"
+# Raises an HTTP error unless a request may proceed. The flag is true if its route is public.
+AccessCheck: TypeAlias = Callable[[WSGIEnvironment, bool], None]
+
 PUBLIC_PATHS = frozenset({"/healthz", "/readyz", "/openapi.yaml"})
 HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<name>[^:]+))(?::\d*)?")
 PROXY_HEADERS = (
@@ -50,17 +52,17 @@ def make_key_validator(api_keys: Iterable[str]) -> Callable[[WSGIEnvironment], b
     return has_valid_key
 
 
-def make_key_check(api_keys: Iterable[str], allows_preflight: bool) -> Callable[[Request], None]:
+def make_key_check(api_keys: Iterable[str], allows_preflight: bool) -> AccessCheck:
     """Return a function that raises 401 for a request without one of `api_keys`.
 
     A browser's CORS preflight carries no key; it passes if `allows_preflight` is true.
     """
     has_valid_key = make_key_validator(api_keys)
 
-    def check_key(request: Request) -> None:
-        if has_valid_key(request.environ) or (allows_preflight and request.method == "OPTIONS"):
+    def check_key(environ: WSGIEnvironment, is_public_route: bool) -> None:
+        if has_valid_key(environ) or is_public_route:
             return
-        if not is_public(request):
+        if not (allows_preflight and environ["REQUEST_METHOD"] == "OPTIONS"):
             raise Unauthorized(
                 "Send a valid API key in the header 'Authorization: Bearer KEY'.",
                 www_authenticate=WWWAuthenticate("Bearer"),
@@ -69,9 +71,7 @@ def make_key_check(api_keys: Iterable[str], allows_preflight: bool) -> Callable[
     return check_key
 
 
-def make_keyless_check(
-    trusted_hosts: Iterable[str], cors_origins: Sequence[str]
-) -> Callable[[Request], None]:
+def make_keyless_check(trusted_hosts: Iterable[str], cors_origins: Sequence[str]) -> AccessCheck:
     """Return a function that raises 403 unless a request's peer, Host and Origin are allowed.
 
     Host must be localhost, an IP address or in `trusted_hosts`, which prevents DNS rebinding. The
@@ -82,9 +82,8 @@ def make_keyless_check(
     trusted_names = {name.lower().removesuffix(".") for name in trusted_hosts}
     allowed_origins = {origin.lower() for origin in cors_origins}
 
-    def check_request(request: Request) -> None:
-        environ = request.environ
-        if is_remote_peer(environ.get("REMOTE_ADDR")) and not is_public(request):
+    def check_request(environ: WSGIEnvironment, is_public_route: bool) -> None:
+        if is_remote_peer(environ.get("REMOTE_ADDR")) and not is_public_route:
             raise Forbidden(
                 "Without API keys, only clients on the server's machine are served, because a "
                 "model can reveal its training text. Set api_keys, or no_auth."
@@ -97,14 +96,14 @@ def make_keyless_check(
                     "Without API keys, the Host header must be localhost, an IP address or a name "
                     f"in trusted_hosts. Add the name there, or set api_keys. {PROXY_REMEDY}"
                 )
-            if is_proxied(environ) and not is_public(request):
+            if is_proxied(environ) and not is_public_route:
                 raise Forbidden(
                     "Without API keys, a request through a proxy must have a Host that is in "
                     f"trusted_hosts. {PROXY_REMEDY}"
                 )
         origin, site = environ.get("HTTP_ORIGIN"), environ.get("HTTP_SEC_FETCH_SITE")
         if origin is None:  # not a browser, or a link, an image or a script tag
-            is_allowed = site not in ("cross-site", "same-site") or is_public(request)
+            is_allowed = site not in ("cross-site", "same-site") or is_public_route
         else:  # a proxy may have rewritten Host, but not Sec-Fetch-Site
             is_same_origin = site == "same-origin" or origin.partition("://")[2] == host
             is_allowed = is_same_origin or origin.lower() in allowed_origins

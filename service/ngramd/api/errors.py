@@ -5,12 +5,13 @@ import traceback
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from flask import Response
 from marshmallow import ValidationError
 from marshmallow.exceptions import SCHEMA
 from msgspec import Struct
 from werkzeug.exceptions import HTTPException, NotFound
 
-from ngramd.api.responses import JSONResponse
+from ngramd.api.responses import build_json_response
 from ngramd.api.schemas import MAX_ERROR_COUNT
 from ngramd.common.cancellation import OperationCancelledError
 from ngramd.errors import InputError, LimitError
@@ -36,13 +37,13 @@ class Problem(Struct):
     errors: dict[str, list[str]] = {}
 
 
-def build_problem_response(error: Exception) -> JSONResponse:
+def build_problem_response(error: Exception) -> Response:
     """Return the problem document for `error`, with the headers that its status requires."""
     problem = build_problem(error)
     headers: Iterable[tuple[str, str]] = ()
     if isinstance(error, HTTPException):  # Allow, Retry-After or WWW-Authenticate
         headers = (header for header in error.get_headers() if header[0] != "Content-Type")
-    return JSONResponse(problem, problem.status, headers, CONTENT_TYPE)
+    return build_json_response(problem, problem.status, headers, CONTENT_TYPE)
 
 
 def build_problem(error: Exception) -> Problem:

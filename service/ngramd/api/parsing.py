@@ -3,13 +3,14 @@
 from codecs import BOM_UTF8
 from typing import Any
 from urllib.parse import parse_qs
+from wsgiref.types import WSGIEnvironment
 
 import msgspec
-import werkzeug
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
-from werkzeug.wsgi import get_content_length
+from werkzeug.wsgi import get_content_length, get_input_stream
 
-from ngramd.api.schemas import RequestSchema, parse_query_value
+from ngramd.api.schemas import RequestSchema, create_schema, parse_query_value
+from ngramd.api.string_limits import check_string_limits
 from ngramd.decoding.ctc.emissions import NPY_MAGIC, parse_npy
 from ngramd.decoding.ctc.label_files import parse_label_text
 from ngramd.errors import DataError, InputError
@@ -20,34 +21,65 @@ from ngramd.schema.requests import Request
 
 MAX_SCHEMA_DEPTH = 16  # no valid request is nested more deeply
 NON_STRUCTURAL_BYTES = bytes(set(range(256)) - set(b'"[]{},'))
-QUOTE, COMMA = b'",'
+QUOTE, COMMA, BACKSLASH = b'",\\'
 OPENING_BRACKETS = tuple(b"[{")
+QUERY_MESSAGE = "A POST takes its fields in the JSON body; move the query string there."
+NPY_QUERY_MESSAGE = (
+    "The body is not a .npy file. Write it with numpy.save, or send all fields as JSON without a "
+    "query string."
+)
 
 
-def load_request(
-    http_request: werkzeug.Request, schema: RequestSchema, limits: Limits
-) -> tuple[Request, int]:
-    """Return `http_request` as validated by `schema`, and the size of its body or query."""
-    query = http_request.query_string
-    if http_request.method != "POST":
-        return schema.load(parse_query(query, schema)), len(query)
-    body = read_body(http_request, limits)
-    if schema.request_type is DecodeCtcRequest and body.startswith(NPY_MAGIC):
-        return load_npy_request(body, parse_query(query, schema), schema), len(body)
-    if query and schema.request_type is DecodeCtcRequest:
-        raise InputError(
-            "The body is not a .npy file. Write it with numpy.save, or send all fields as JSON "
-            "without a query string."
-        )
-    if query:
-        raise InputError("A POST takes its fields in the JSON body; move the query string there.")
-    # A valid body of this size cannot exceed the limits on structure.
-    if len(body) <= limits.max_json_values and limits.max_json_depth >= MAX_SCHEMA_DEPTH:
+class RequestParser:
+    """A parser of HTTP requests into a `request_type` that is within `limits`.
+
+    msgspec parses and validates a JSON body in one pass. The marshmallow schema loads a query
+    string, and reports the errors of a body that msgspec rejects.
+    """
+
+    def __init__(self, request_type: type[Request], limits: Limits) -> None:
+        self._limits = limits
+        self._decode_json = msgspec.json.Decoder(request_type).decode
+        self._schema = create_schema(request_type)
+        self._accepts_npy = request_type is DecodeCtcRequest
+        # A valid body of this size cannot exceed the limits on structure.
+        allows_any_depth = limits.max_json_depth >= MAX_SCHEMA_DEPTH
+        self._max_unchecked_bytes = limits.max_json_values if allows_any_depth else 0
+
+    def parse_request(self, environ: WSGIEnvironment) -> tuple[Request, int]:
+        """Return the validated request of `environ`, and the size of its body or query."""
+        query = environ.get("QUERY_STRING", "")
+        is_ascii = False
+        if environ["REQUEST_METHOD"] != "POST":
+            input_bytes = len(query)
+            request = self._schema.load(parse_query(query, self._schema))
+        else:
+            body = read_body(environ, self._limits)
+            input_bytes = len(body)
+            if self._accepts_npy and body.startswith(NPY_MAGIC):
+                request = load_npy_request(body, parse_query(query, self._schema), self._schema)
+            elif query:
+                raise InputError(NPY_QUERY_MESSAGE if self._accepts_npy else QUERY_MESSAGE)
+            else:
+                request = self._load_json(body)
+                is_ascii = body.isascii() and (BACKSLASH not in body or b"\\u" not in body)
+        request.check_limits(self._limits)
+        check_string_limits(request, self._limits, is_ascii)
+        return request, input_bytes
+
+    def _load_json(self, body: bytes) -> Request:
+        is_structure_checked = len(body) > self._max_unchecked_bytes
+        if is_structure_checked:
+            check_structure(body, self._limits)
+        body = body.removeprefix(BOM_UTF8)
         try:
-            return schema.json_decoder.decode(body), len(body)
+            return self._decode_json(body)
         except (ValueError, RecursionError):
-            pass  # `schema.load` reports the errors
-    return schema.load(parse_json(body, limits)), len(body)
+            pass  # the schema reports the errors
+        if not is_structure_checked:
+            check_structure(body, self._limits)
+        request: Request = self._schema.load(parse_json(body))
+        return request
 
 
 def load_npy_request(body: bytes, fields: dict[str, Any], schema: RequestSchema) -> Request:
@@ -63,10 +95,11 @@ def load_npy_request(body: bytes, fields: dict[str, Any], schema: RequestSchema)
     return request.attach_array(parse_npy(body))
 
 
-def parse_query(query: bytes, schema: RequestSchema) -> dict[str, object]:
+def parse_query(query: str, schema: RequestSchema) -> dict[str, object]:
     # Werkzeug's `args` would leave invalid escapes in the text, to be scored as words.
     try:
-        parameters = parse_qs(query.decode(), keep_blank_values=True, errors="strict")
+        decoded = query.encode("latin-1").decode()  # WSGI has one character per byte
+        parameters = parse_qs(decoded, keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
         raise BadRequest("The query string is not percent-encoded UTF-8.") from None
     return {
@@ -75,28 +108,26 @@ def parse_query(query: bytes, schema: RequestSchema) -> dict[str, object]:
     }
 
 
-def read_body(http_request: werkzeug.Request, limits: Limits) -> bytes:
-    """Return the body of `http_request`, or raise if it is compressed or exceeds `limits`."""
-    if http_request.environ.get("HTTP_CONTENT_ENCODING", "").lower() not in ("", "identity"):
+def read_body(environ: WSGIEnvironment, limits: Limits) -> bytes:
+    """Return the body of the request `environ`; raise if it is compressed or exceeds `limits`."""
+    encoding = environ.get("HTTP_CONTENT_ENCODING")
+    if encoding and encoding.lower() != "identity":
         raise UnsupportedMediaType("Content-Encoding is not supported. Send the body uncompressed.")
     # Flask's MAX_CONTENT_LENGTH would truncate a chunked body instead of rejecting it.
-    declared_size = get_content_length(http_request.environ)
-    if declared_size is None:
-        body = http_request.stream.read(limits.max_body_bytes + 1)
-    elif declared_size <= limits.max_body_bytes:
-        body = http_request.input_stream.read(declared_size)
-    else:
-        body = b""
-    limits.check_limit(
-        "max_body_bytes", declared_size or len(body), "The size of the body in bytes"
-    )
+    size = get_content_length(environ)
+    body: bytes = b""
+    if size is None:
+        body = get_input_stream(environ).read(limits.max_body_bytes + 1)
+        size = len(body)
+    elif size <= limits.max_body_bytes:
+        body = environ["wsgi.input"].read(size)
+    limits.check_limit("max_body_bytes", size, "The size of the body in bytes")
     return body
 
 
-def parse_json(body: bytes, limits: Limits) -> Any:
-    check_structure(body, limits)
+def parse_json(body: bytes) -> Any:
     try:
-        return msgspec.json.decode(body.removeprefix(BOM_UTF8))
+        return msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadRequest(
             f"The body is not readable JSON: {error}. It must be UTF-8, with no NaN, Infinity, "

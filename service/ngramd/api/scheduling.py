@@ -1,6 +1,6 @@
 """Cost estimates, which decide whether a request runs on the server's event loop or on a thread.
 
-A view validates a request, estimates its cost once, and returns a `DeferredResponse` if that
+A view validates a request, estimates its cost once, and defers its computation if that
 exceeds `MAX_EVENT_LOOP_COST`. The unit of cost is one byte of plain text scored by a word-level
 n-gram model, about 15 ns. An endpoint declares its estimate as `Endpoint.estimate_cost`.
 """

@@ -11,7 +11,6 @@ from marshmallow import Schema, ValidationError, fields, post_load
 
 from ngramd.schema.requests import Request
 from ngramd.schema.validation import (
-    CONVERSION_ERRORS,
     FieldInfo,
     Violation,
     convert_value,
@@ -40,18 +39,10 @@ class RequestSchema(Schema):
     """Loads the fields of a request into an instance of `request_type`."""
 
     request_type: ClassVar[type[Request]]
-    json_decoder: ClassVar[msgspec.json.Decoder[Request]]  # parses and validates in one pass
     error_messages: ClassVar[dict[str, str]] = {"type": "Must be a JSON object."}  # type: ignore[misc]
 
     def load(self, data: Any, **options: Any) -> Any:
-        """Return `data` as a request struct, or raise a ValidationError with its errors by field.
-
-        A valid request is converted whole, in a tenth of the time that it takes field by field.
-        """
-        try:
-            return msgspec.convert(data, self.request_type)
-        except CONVERSION_ERRORS:
-            pass
+        """Return `data` as a request struct, or raise a ValidationError with errors by field."""
         # Marshmallow takes quadratic time to report unknown fields, and few are shown.
         if isinstance(data, dict) and len(data) > len(self.fields) + MAX_ERROR_COUNT:
             unknown_names = islice(data.keys() - self.fields.keys(), MAX_ERROR_COUNT)
@@ -67,7 +58,6 @@ class RequestSchema(Schema):
 def create_schema(request_type: type[Request]) -> RequestSchema:
     """Return the schema with the name, description and fields of `request_type`."""
     attributes: dict[str, object] = {"request_type": request_type, "__doc__": request_type.__doc__}
-    attributes["json_decoder"] = msgspec.json.Decoder(request_type)
     for name, info in describe_fields(request_type).items():
         attributes[name] = StructField(info)
     schema: RequestSchema = type(request_type.__name__, (RequestSchema,), attributes)()

@@ -18,6 +18,9 @@ class Usage(Struct, gc=False):
 
 def count_tokens(result: Any) -> tuple[int, int]:
     """Return the numbers of scored tokens and of unknown words that `result` reports."""
+    sums: tuple[int, int] | None = getattr(result, "token_counts", None)
+    if sums:
+        return sums
     if hasattr(result, "tokens"):
         return result.tokens, result.oov
     items = getattr(result, "ranking", None) or getattr(result, "results", None)

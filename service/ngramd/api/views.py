@@ -5,17 +5,16 @@ from functools import partial
 from typing import Literal
 from wsgiref.types import WSGIEnvironment
 
+import flask
+import msgspec
 from flask import Flask, Response
 from msgspec import Struct
 
 from ngramd.api.endpoints import ENDPOINTS, Endpoint
-from ngramd.api.lean import get_current_request
-from ngramd.api.parsing import load_request
+from ngramd.api.parsing import RequestParser
 from ngramd.api.registry import ModelRegistry
-from ngramd.api.responses import JSONResponse
+from ngramd.api.responses import Reply, build_json_response
 from ngramd.api.scheduling import MAX_EVENT_LOOP_COST, DeferredResponse
-from ngramd.api.schemas import create_schema
-from ngramd.api.string_limits import check_string_limits
 from ngramd.api.usage import USAGE, Usage, count_tokens
 from ngramd.cache.cached_model import cache_status
 from ngramd.schema.limits import Limits
@@ -35,25 +34,32 @@ class Health(Struct):
     status: Literal["ok"]
 
 
-def create_view(
-    endpoint: Endpoint, registry: ModelRegistry, limits: Limits
-) -> Callable[[], Response]:
-    """Return the Flask view of `endpoint`, which serves `registry` within `limits`."""
-    schema = create_schema(endpoint.request_type)
+class OperationView:
+    """The view of `endpoint`, which serves `registry` within `limits`."""
 
-    def handle_request() -> Response:
-        http_request = get_current_request()
-        environ = http_request.environ
-        request, input_bytes = load_request(http_request, schema, limits)
-        request.check_limits(limits)
-        check_string_limits(request, limits)
-        cost = endpoint.estimate_cost(request, input_bytes)
-        if cost * registry.get_cost_factor(request.model) <= MAX_EVENT_LOOP_COST:
-            return compute_response(request, environ)
-        return DeferredResponse(lambda: compute_response(request, environ))
+    def __init__(self, endpoint: Endpoint, registry: ModelRegistry, limits: Limits) -> None:
+        self.endpoint = endpoint
+        self._registry = registry
+        self._parser = RequestParser(endpoint.request_type, limits)
 
-    def compute_response(request: Request, environ: WSGIEnvironment) -> Response:
-        served = registry.resolve_model(request.model, endpoint.is_spelling)
+    def __call__(self) -> Response:
+        """Return the response to Flask's current request."""
+        reply = self.handle_request(flask.request.environ)
+        if isinstance(reply, Reply):
+            return reply.build_response()
+        return DeferredResponse(lambda: reply().build_response())
+
+    def handle_request(self, environ: WSGIEnvironment) -> Reply | Callable[[], Reply]:
+        """Validate `environ`. Return its reply, or a function that computes an expensive one."""
+        request, input_bytes = self._parser.parse_request(environ)
+        cost = self.endpoint.estimate_cost(request, input_bytes)
+        if cost * self._registry.get_cost_factor(request.model) <= MAX_EVENT_LOOP_COST:
+            return self._compute_reply(request, environ)
+        return partial(self._compute_reply, request, environ)
+
+    def _compute_reply(self, request: Request, environ: WSGIEnvironment) -> Reply:
+        endpoint = self.endpoint
+        served = self._registry.resolve_model(request.model, endpoint.is_spelling)
         model = served.select_model(endpoint, request)
         operation = endpoint.operation
         if endpoint.is_spelling:
@@ -71,31 +77,35 @@ def create_view(
                 break
         status = cache_status.get()
         environ[USAGE] = Usage(served.name, served.fingerprint, status, *count_tokens(result))
-        headers = [("X-Model-Fingerprint", served.fingerprint), ("X-Cache", status)]
-        return JSONResponse(result, headers=headers)
-
-    return handle_request
+        body = msgspec.json.encode(result)
+        headers = [
+            ("Content-Type", "application/json"),
+            ("Content-Length", str(len(body))),
+            ("X-Model-Fingerprint", served.fingerprint),
+            ("X-Cache", status),
+        ]
+        return Reply(body, headers)
 
 
 def add_routes(app: Flask, registry: ModelRegistry, limits: Limits) -> None:
     for endpoint in ENDPOINTS:
-        view = create_view(endpoint, registry, limits)
+        view = OperationView(endpoint, registry, limits)
         app.add_url_rule(endpoint.path, endpoint.operation_id, view, methods=endpoint.methods)
 
     @app.get("/v1/models")
     def list_models() -> Response:
-        return JSONResponse(Models(list(registry.infos.values())))
+        return build_json_response(Models(list(registry.infos.values())))
 
     @app.get("/v1/models/<name>")
     def get_model_info(name: str) -> Response:
         info = registry.get_info(name)
-        return JSONResponse(info, headers=[("X-Model-Fingerprint", info.fingerprint)])
+        return build_json_response(info, headers=[("X-Model-Fingerprint", info.fingerprint)])
 
     @app.get("/healthz")
     def get_health() -> Response:
-        return JSONResponse(Health("ok"))
+        return build_json_response(Health("ok"))
 
     @app.get("/readyz")
     def get_readiness() -> Response:
         registry.check_readiness()
-        return JSONResponse(Health("ok"))
+        return build_json_response(Health("ok"))

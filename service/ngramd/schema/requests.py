@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, defstruct
 from msgspec.structs import fields
 
 from ngramd.common.offsets import OffsetUnit
-from ngramd.errors import InputError, LimitError
+from ngramd.errors import InputError
 from ngramd.schema.limits import Limits
 from ngramd.schema.results import Base, Id, ModelName
 from ngramd.schema.validation import validate_value
@@ -22,7 +22,6 @@ MAX_HISTORY_WORDS = 2_000  # earlier words of a history are disregarded
 SCORED_LM_WEIGHT = 0.5  # the default where the caller's scores already include some language model
 # The default `score`. It equals 0.0 but is another object, so `is` tells that a score was omitted.
 NO_SCORE = float("0")
-INTEGER_IDS = range(-(2**63), 2**64)  # signed or unsigned
 
 Weight: TypeAlias = Annotated[float, Meta(ge=-MAX_WEIGHT, le=MAX_WEIGHT)]
 LogScore: TypeAlias = Annotated[float, Meta(le=MAX_WEIGHT)]  # -inf denotes probability 0
@@ -314,7 +313,7 @@ class TextRequest(ScoringOptions, kw_only=True):
         check_text_or_texts(self.text, self.texts)
 
     def check_limits(self, limits: Limits) -> None:
-        _check_item_limits(self.texts or (), limits, "texts")
+        limits.check_limit("max_texts", len(self.texts or ()), "The number of texts", "texts")
 
 
 class CountRequest(Request, kw_only=True):
@@ -332,7 +331,7 @@ class CountRequest(Request, kw_only=True):
         check_text_or_texts(self.text, self.texts)
 
     def check_limits(self, limits: Limits) -> None:
-        _check_item_limits(self.texts or (), limits, "texts")
+        limits.check_limit("max_texts", len(self.texts or ()), "The number of texts", "texts")
 
 
 class RankRequest(NbestOptions, kw_only=True):
@@ -342,7 +341,9 @@ class RankRequest(NbestOptions, kw_only=True):
 
     def check_limits(self, limits: Limits) -> None:
         self._check_option_limits(limits, "max_top_k")
-        _check_item_limits(self.candidates, limits, "candidates")
+        limits.check_limit(
+            "max_texts", len(self.candidates), "The number of candidates", "candidates"
+        )
 
 
 class RankBatchRequest(NbestOptions, kw_only=True):
@@ -357,8 +358,6 @@ class RankBatchRequest(NbestOptions, kw_only=True):
         _check_list_limits(self.lists, limits, "max_top_k")
         candidate_count = sum(len(rank_list.candidates) for rank_list in self.lists)
         limits.check_limit("max_texts", candidate_count, "The number of candidates", "lists")
-        for index, rank_list in enumerate(self.lists):
-            _check_id_limits(rank_list.candidates, limits, f"lists[{index}].candidates", "lists")
 
 
 class DecodeRequest(DecodeOptions, kw_only=True):
@@ -458,32 +457,8 @@ def _check_slots_or_lattice(item: DecodeList | DecodeRequest) -> None:
         raise InputError("Exactly one of slots and lattice is required.", "slots")
 
 
-def _check_item_limits(
-    items: Sequence[str | TextItem | CandidateItem], limits: Limits, field: str
-) -> None:
-    limits.check_limit("max_texts", len(items), f"The number of {field}", field)
-    _check_id_limits(items, limits, field, field)
-
-
-def _check_id_limits(items: Iterable[Any], limits: Limits, path: str, field: str) -> None:
-    """Raise a LimitError about `field` if an id in `items`, the list at `path`, is too long.
-
-    The maximum is `limits.max_id_characters` for a string, and 64 bits for an integer.
-    """
-    for index, item in enumerate(items):
-        if type(item) is str or (item_id := item.id) is None:
-            continue
-        if type(item_id) is not str:
-            if item_id not in INTEGER_IDS:
-                raise LimitError(f"{path}[{index}].id exceeds 64 bits. Send it as a string.", field)
-        elif len(item_id) > limits.max_id_characters:
-            subject = f"The length of {path}[{index}].id"
-            limits.check_limit("max_id_characters", len(item_id), subject, field)
-
-
 def _check_list_limits(lists: Sequence[ListOptions], limits: Limits, top_k_limit: str) -> None:
     limits.check_limit("max_lists", len(lists), "The number of lists", "lists")
-    _check_id_limits(lists, limits, "lists", "lists")
     boost_count = 0
     for index, item in enumerate(lists):
         if item.top_k:
@@ -504,7 +479,6 @@ def _check_choice_limits(
     if item.lattice is not None:
         arcs, path = item.lattice.arcs, f"{prefix}lattice.arcs"
         limits.check_limit("max_choices", len(arcs), f"The length of {path}", field)
-        _check_id_limits(arcs, limits, path, field)
         return len(arcs)
     slots, path = item.slots or [], f"{prefix}slots"
     limits.check_limit("max_slots", len(slots), f"The length of {path}", field)
@@ -515,7 +489,4 @@ def _check_choice_limits(
             limits.check_limit(
                 "max_slot_choices", len(slot), f"The length of {path}[{index}]", field
             )
-    if CandidateItem in set(map(type, itertools.chain.from_iterable(slots))):
-        for index, slot in enumerate(slots):
-            _check_id_limits(slot, limits, f"{path}[{index}]", field)
     return choice_count

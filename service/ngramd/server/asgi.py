@@ -18,10 +18,10 @@ from wsgiref.types import WSGIApplication, WSGIEnvironment
 from werkzeug import exceptions
 from werkzeug.exceptions import HTTPException, RequestTimeout, ServiceUnavailable
 
-from ngramd.api.auth import PENDING_HTTP_ERROR, make_key_validator
+from ngramd.api.auth import make_key_validator
+from ngramd.api.dispatch import PENDING_ERROR
 from ngramd.api.errors import build_problem_response
 from ngramd.api.scheduling import MAX_EVENT_LOOP_COST
-from ngramd.common.caching import memoize
 from ngramd.common.cancellation import CancellationToken
 from ngramd.server.access_log import OTHER, RequestRecorder
 from ngramd.server.settings import Settings
@@ -36,7 +36,6 @@ HTTP_1_0_KEEP_ALIVE = "ngramd.http_1_0_keep_alive"
 
 # A body of up to this size does not count towards `max_waiting_bytes`.
 SMALL_BODY_BYTES = 2**13
-HEADER_NAME_CACHE_BYTES = 2**18
 CLIENT_CLOSED_REQUEST = 499  # nginx's status, for the log and the metrics
 
 BASE_ENVIRON: WSGIEnvironment = {
@@ -145,7 +144,7 @@ class WsgiAdapter:
         except HTTPException as error:
             # The application formats the error and adds the CORS headers. The environment is a
             # copy, because a cancelled thread may still use the original.
-            environ = environ | {PENDING_HTTP_ERROR: error.with_traceback(None)}
+            environ = environ | {PENDING_ERROR: error.with_traceback(None)}
             call = WsgiCall(self._app, environ).finish_call()
         except ConnectionError:
             self._recorder.record_request(environ, CLIENT_CLOSED_REQUEST, started_at)
@@ -167,11 +166,12 @@ class WsgiAdapter:
     def format_rejection(self, error: HTTPException, client_host: str) -> bytes:
         """Record an unparsable request from `client_host`; return the HTTP bytes for `error`."""
         environ = {"PATH_INFO": OTHER, "REQUEST_METHOD": OTHER, "REMOTE_ADDR": client_host}
-        chunks, status, headers = build_problem_response(error).get_wsgi_response(environ)
+        response = build_problem_response(error)
+        status, headers = response.status, response.headers.to_wsgi_list()
         headers.append(("X-Request-ID", self._recorder.assign_request_id(environ)))
         self._recorder.record_request(environ, int(status[:3]), time.perf_counter())
         lines = [f"HTTP/1.1 {status}", *map(": ".join, headers), "Connection: close", "", ""]
-        return "\r\n".join(lines).encode() + b"".join(chunks)
+        return "\r\n".join(lines).encode() + response.get_data()
 
     async def _handle_request(
         self, environ: WSGIEnvironment, reader: RequestBodyReader, is_body_received: bool
@@ -269,22 +269,31 @@ class WsgiAdapter:
 
 def build_environ(scope: Message) -> WSGIEnvironment:
     """Return the WSGI environment for the ASGI `scope`, with an empty input stream."""
+    path, client = scope["path"], scope["client"]
     environ = BASE_ENVIRON.copy()
     environ["REQUEST_METHOD"] = scope["method"]
-    environ["PATH_INFO"] = scope["path"].encode().decode("latin-1")
+    environ["PATH_INFO"] = path if path.isascii() else path.encode().decode("latin-1")
     environ["QUERY_STRING"] = scope["query_string"].decode("latin-1")
-    environ["REMOTE_ADDR"] = scope["client"][0] if scope["client"] else ""
+    environ["REMOTE_ADDR"] = client[0] if client else ""
     environ["SERVER_NAME"], port = scope["server"]
     environ["SERVER_PORT"] = str(port)
     environ["SERVER_PROTOCOL"] = "HTTP/" + scope["http_version"]
     environ["wsgi.input"] = BytesIO()
     for name, value in scope["headers"]:
-        environ[get_environ_key(name)] = value.decode("latin-1")
+        environ[COMMON_ENVIRON_KEYS.get(name) or make_environ_key(name)] = value.decode("latin-1")
     return environ
 
 
-@memoize(HEADER_NAME_CACHE_BYTES)
-def get_environ_key(header_name: bytes) -> str:
+def make_environ_key(header_name: bytes) -> str:
     """Return the WSGI key of `header_name`, with `_` doubled so it cannot collide with `-`."""
     key = header_name.decode("latin-1").upper().replace("_", "__").replace("-", "_")
     return key if key in ("CONTENT_LENGTH", "CONTENT_TYPE") else "HTTP_" + key
+
+
+COMMON_ENVIRON_KEYS = {
+    name: make_environ_key(name)
+    for name in (
+        *(b"accept", b"accept-encoding", b"authorization", b"connection", b"content-length"),
+        *(b"content-type", b"host", b"user-agent", b"x-forwarded-for", b"x-request-id"),
+    )
+}

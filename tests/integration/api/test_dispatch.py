@@ -1,0 +1,119 @@
+"""An operation skips Flask's request context, unless something could observe that."""
+
+import gc
+import weakref
+
+import flask
+import pytest
+
+from ngramd.api.app import create_app
+from ngramd.api.endpoints import ENDPOINTS
+from ngramd.api.openapi import load_examples
+from ngramd.api.views import OperationView
+
+CHEAP_REQUEST = "/v1/rank", {"candidates": ["the boat"]}
+DEFERRED_REQUEST = "/v1/generate", {"seed": 1}
+with_each_request = pytest.mark.parametrize(("path", "body"), [CHEAP_REQUEST, DEFERRED_REQUEST])
+
+
+@pytest.fixture
+def context_flags(monkeypatch):
+    """A list that receives, for each call of an operation's view, whether it had a context."""
+    flags, handle_request = [], OperationView.handle_request
+
+    def record_context(self, environ):
+        flags.append(flask.has_request_context())
+        return handle_request(self, environ)
+
+    monkeypatch.setattr(OperationView, "handle_request", record_context)
+    return flags
+
+
+@pytest.mark.parametrize("endpoint", ENDPOINTS, ids=lambda endpoint: endpoint.path)
+def test_both_paths_give_the_same_response(client, context_flags, endpoint):
+    body = load_examples()[endpoint.path]["request"] | {"model": "boat"}
+    direct = client.post(endpoint.path, json=body)
+    through_flask = client.post(endpoint.path, json=body, headers={"Origin": "http://localhost"})
+    assert context_flags == [False, True]
+    assert (direct.status, direct.data) == (through_flask.status, through_flask.data)
+    assert sorted(direct.headers) == sorted(through_flask.headers)
+
+
+def test_cors_setting_does_not_affect_a_request_without_origin(arpa_model, context_flags):
+    client = create_app([arpa_model], cors_origins=["*"]).test_client()
+    assert "Access-Control-Allow-Origin" not in client.get("/v1/next").headers
+    assert context_flags == [False]
+
+
+@with_each_request
+@pytest.mark.parametrize(
+    "register",
+    ["before_request", "teardown_request", "teardown_appcontext", "url_value_preprocessor"],
+)
+def test_hook_runs(arpa_model, register, path, body):
+    app, calls = create_app([arpa_model]), []
+    getattr(app, register)(lambda *_: calls.append(register))
+    assert app.test_client().post(path, json=body).status_code == 200
+    assert register in calls
+
+
+@with_each_request
+def test_after_request_hook_can_read_and_replace_the_response(arpa_model, path, body):
+    app = create_app([arpa_model])
+
+    @app.after_request
+    def replace_body(response):
+        response.set_data(response.headers.get("X-Model-Fingerprint", ""))
+        return response
+
+    assert app.test_client().post(path, json=body).text == arpa_model.info.fingerprint
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("request_started", "request_finished", "request_tearing_down"),
+        *("appcontext_pushed", "appcontext_popped", "appcontext_tearing_down"),
+    ],
+)
+def test_signal_is_sent(client, name):
+    calls = []
+    with getattr(flask, name).connected_to(lambda *_, **__: calls.append(name), client.application):
+        assert client.get("/v1/next").status_code == 200
+    assert calls == [name]
+
+
+def test_replaced_view_is_called(client):
+    client.application.view_functions["next_tokens"] = lambda: flask.abort(402)
+    assert client.get("/v1/next").status_code == 402
+
+
+def test_trusted_hosts_of_flask_apply(client):
+    client.application.config["TRUSTED_HOSTS"] = ["lm.example.com"]
+    assert client.get("/v1/next").status_code == 400
+
+
+@pytest.mark.parametrize("path", ["/v1/next", "/v1/generate"])
+def test_error_handler_runs_in_a_request_context(client, path):
+    client.application.register_error_handler(404, lambda _: (flask.request.path, 410))
+    response = client.post(path, json={"model": "absent"})
+    assert (response.status_code, response.text) == (410, path)
+
+
+def test_error_is_freed_without_the_garbage_collector(client, monkeypatch):
+    class TrackedError(Exception):
+        def __init__(self):
+            live_errors.add(self)
+
+    def raise_error(self, environ):
+        raise TrackedError
+
+    live_errors = weakref.WeakSet()
+    monkeypatch.setattr(OperationView, "handle_request", raise_error)
+    client.application.register_error_handler(TrackedError, lambda _: ("", 418))
+    gc.disable()
+    try:
+        assert client.get("/v1/next").status_code == 418
+        assert not live_errors
+    finally:
+        gc.enable()
