@@ -155,12 +155,19 @@ class Server(HttpEndpoint):
         wait_until(lambda: self.process.poll() is not None or is_listening(self.port))
         assert self.process.poll() is None, self.log
         assert self.request("GET", "/readyz").status == 200
-        wait_until(lambda: len(self.workers) == int(re.search(r"workers: (\d+)", self.log)[1]))
+        worker_count = int(re.search(r"workers: (\d+)", self.log)[1])
+        self.wait_until_kernels_load(worker_count)
+        wait_until(lambda: len(self.workers) == worker_count)
         wait_until(lambda: all(worker.num_threads() > 1 for worker in self.workers))
 
     @property
     def workers(self):
         return psutil.Process(self.process.pid).children()
+
+    def wait_until_kernels_load(self, worker_count):
+        """Wait until `worker_count` workers have loaded what the server compiles behind them."""
+        if self.find_log_entries("Compiling kernels"):
+            wait_until(lambda: len(self.find_log_entries("The kernels are")) >= worker_count, 600)
 
     def find_log_entries(self, prefix):
         """Return the log entries whose message starts with `prefix`. Every line must be JSON."""

@@ -1,23 +1,17 @@
 """A loaded model file: `Model` and `load`."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from ngramd.base_model import BaseModel, StrPath
 from ngramd.common.locking import cached_property
-from ngramd.decoding.ctc.decoder import compile_ctc_kernels
 from ngramd.errors import InputError, ModelFormatError
 from ngramd.models.base import LanguageModel
 from ngramd.models.loader import StoredModel, open_model
 from ngramd.schema.limits import Limits
-from ngramd.schema.results import (
-    Measure,
-    ModelInfo,
-)
+from ngramd.schema.results import ModelInfo
 from ngramd.schema.validation import validate_path
-from ngramd.vocabulary.vocabulary import Vocabulary
 
 __all__ = ["BaseModel", "Model", "StrPath", "load"]
 
@@ -53,26 +47,6 @@ class Model(BaseModel):
     def info(self) -> ModelInfo:
         """The model's name, kind, order, size and fingerprint."""
         return msgspec.convert({"name": self.name, **self.stored.get_info_fields()}, ModelInfo)
-
-    def warm_up(self) -> None:
-        """Load or compile every kernel that a request can need, so that no request waits."""
-        model = Model(self.stored)
-        measure: Measure = "perplexity" if self.language_model.normalized else "log_probability"
-        model.explain("É a", measure=measure, context="a")
-        model.rank(["É a"], context="a", following="a", boosts={"É a": 1.0}, details=True)
-        model.rank(["a", "zqxjk"], history="a", selection="mbr", boosts={"zqxjk": 1.0})
-        model.decode([["a", ""], ["a"]], top_k=2)
-        compile_ctc_kernels(model._scorer)
-        model.rank(["a"])
-        model.next("a", prefix="a")
-        model.next("a")
-        with suppress(InputError):  # an unsmoothed model may have no token to sample
-            model.generate(max_tokens=2, seed=0)
-            model.generate(max_tokens=5, seed=0, top_p=0.5)
-            model.generate(max_tokens=5, seed=0, top_k=2)
-        with suppress(InputError):  # only a suffix array counts
-            model.count("a")
-        Vocabulary.from_text(b"a")  # as a mixture does for its merged vocabulary
 
 
 def load(path: StrPath) -> Model:

@@ -53,12 +53,6 @@ class ServedModel:
             if cache.policy == "always" or inner.token_cost > 1:
                 self._score_cached = Model(stored, ScoreCachingModel(inner, entries), limits)
 
-    def warm_up(self, includes_spelling: bool) -> None:
-        """Load the kernels, and the corrector's index too if `includes_spelling` is true."""
-        self.model.warm_up()
-        if includes_spelling:
-            self.model.warm_up_spelling(**self.spelling._asdict())
-
     def select_model(self, endpoint: Endpoint, request: Request) -> Model:
         """Return the model, wrapped in the cache if the policy covers `endpoint` and `request`."""
         if endpoint.cached_calls == "predictions":
@@ -67,11 +61,16 @@ class ServedModel:
             return self._uncached
         return self._score_cached if has_context(request) else self._uncached
 
-    def check_file(self) -> int:
-        """Return the number of times that the mapped file was verified, or raise 503.
+    @property
+    def verification_count(self) -> int:
+        """The number of times that the mapped file was verified.
 
-        A result is valid if this number is the same before and after it is computed.
+        A result is valid if `check_file` returns the number from before it was computed.
         """
+        return self.file.verification_count
+
+    def check_file(self) -> int:
+        """Return `verification_count` if the mapped file is intact, or else raise 503."""
         try:
             if self.file.is_intact() and not self.is_superseded:
                 return self.file.verification_count
@@ -105,6 +104,10 @@ class ServedMixture:
 
     def select_model(self, endpoint: Endpoint, request: Request) -> Mixture:
         return self._mixture
+
+    @property
+    def verification_count(self) -> int:
+        return sum(component.verification_count for component in self._components)
 
     def check_file(self) -> int:
         return sum(component.check_file() for component in self._components)

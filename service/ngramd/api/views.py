@@ -64,7 +64,7 @@ class OperationView:
         operation = endpoint.operation
         if endpoint.is_spelling:
             operation = partial(operation, **served.spelling._asdict())
-        verification_count = served.check_file()
+        verification_count = served.verification_count  # `execute` checks the file first
         for _ in range(MAX_ATTEMPTS):
             cache_status.set("bypass")
             previous_count = verification_count

@@ -11,6 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from typing import Any, TypeAlias
 from wsgiref.types import WSGIApplication, WSGIEnvironment
@@ -25,6 +26,7 @@ from ngramd.api.scheduling import MAX_EVENT_LOOP_COST
 from ngramd.common.cancellation import CancellationToken
 from ngramd.server.access_log import OTHER, RequestRecorder
 from ngramd.server.settings import Settings
+from ngramd.server.warm_up import KernelLoader
 
 Message: TypeAlias = dict[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -36,6 +38,7 @@ HTTP_1_0_KEEP_ALIVE = "ngramd.http_1_0_keep_alive"
 
 # A body of up to this size does not count towards `max_waiting_bytes`.
 SMALL_BODY_BYTES = 2**13
+KERNEL_POLL_INTERVAL_S = 0.25
 CLIENT_CLOSED_REQUEST = 499  # nginx's status, for the log and the metrics
 
 BASE_ENVIRON: WSGIEnvironment = {
@@ -127,10 +130,21 @@ class RequestBodyReader:
 class WsgiAdapter:
     """An ASGI application that wraps a WSGI application."""
 
-    def __init__(self, app: WSGIApplication, settings: Settings, recorder: RequestRecorder) -> None:
+    def __init__(
+        self,
+        app: WSGIApplication,
+        settings: Settings,
+        recorder: RequestRecorder,
+        kernels: KernelLoader,
+    ) -> None:
+        self._kernels = kernels
         self._app, self.settings, self._recorder = app, settings, recorder
         self._has_valid_key = make_key_validator(settings.api_keys)
         self._executor = ThreadPoolExecutor(settings.threads)  # threads start after the fork
+        # Any request may wait for a kernel until all are loaded, so none may run on the loop.
+        self._start_up_executor: ThreadPoolExecutor | None = ThreadPoolExecutor(
+            settings.threads + settings.max_queued_requests
+        )
         self._offloaded_count = 0  # requests that are running on a thread or waiting for one
         self._buffered_bytes = 0  # of large bodies, and of responses that clients have not read
 
@@ -198,13 +212,25 @@ class WsgiAdapter:
             body.seek(0)
             call = WsgiCall(self._app, environ)
             if body_bytes <= MAX_EVENT_LOOP_COST or not reader.is_finished:
-                call.start_call()
+                if self._start_up_executor:
+                    await self._start_call_during_start_up(call, environ["PATH_INFO"])
+                else:
+                    call.start_call()
                 if call.status:
                     return call.finish_call()
             return await self._finish_on_thread(call, reader)
         finally:
             environ["wsgi.input"] = BytesIO()  # frees the body while the response is sent
             self._buffered_bytes -= reserved_bytes
+
+    async def _start_call_during_start_up(self, call: WsgiCall, path: str) -> None:
+        """Start `call` on a thread of its own, if the route `path` may wait for a kernel."""
+        if self._kernels.is_finished:
+            self._start_up_executor = None  # its threads exit once it is unreferenced and idle
+        if self._start_up_executor and path.startswith("/v1/"):
+            await asyncio.wrap_future(self._start_up_executor.submit(call.start_call))
+        else:
+            call.start_call()
 
     async def _finish_on_thread(self, call: WsgiCall, reader: RequestBodyReader) -> WsgiCall:
         """Finish `call` on a thread and return it, or raise 503 if overloaded or timed out.
@@ -224,11 +250,7 @@ class WsgiAdapter:
         disconnection: asyncio.Future[Any] = asyncio.create_task(reader.wait_for_disconnection())
         self._offloaded_count += 1
         try:
-            await asyncio.wait(
-                [result, disconnection],
-                timeout=settings.request_timeout_s,
-                return_when=asyncio.FIRST_COMPLETED,
-            )
+            await self._wait_for_first(result, disconnection)
             if result.done():
                 return result.result()
             if disconnection.done():
@@ -245,6 +267,15 @@ class WsgiAdapter:
             disconnection.cancel()
             if future.cancel():  # it stays in the executor's queue until a thread is free
                 call.discard_call()
+
+    async def _wait_for_first(self, *futures: asyncio.Future[Any]) -> None:
+        """Wait for one of `futures`, for `request_timeout_s` after the kernels are loaded."""
+        wait = partial(asyncio.wait, futures, return_when=asyncio.FIRST_COMPLETED)
+        while not self._kernels.is_finished:
+            finished, _ = await wait(timeout=KERNEL_POLL_INTERVAL_S)
+            if finished:
+                return
+        await wait(timeout=self.settings.request_timeout_s)
 
     async def _send_response_and_drain_body(
         self, body: bytes, reader: RequestBodyReader, send: Send

@@ -93,18 +93,17 @@ class ModelReloader:
     """A reloader of changed model files. Each process polls the model paths independently.
 
     `signatures` has each path's signature from before the model was loaded, so that a change
-    during loading is not missed. If `prepares_spelling` is true, a new model's corrector is
-    prepared before the model is served.
+    during loading is not missed. `prepare_model` is called for a new model before it is served.
     """
 
     def __init__(
         self,
         registry: ModelRegistry,
         signatures: dict[Path, FileSignature],
-        prepares_spelling: bool,
+        prepare_model: Callable[[ServedModel], None],
     ) -> None:
         self._registry, self._signatures = registry, signatures
-        self._prepares_spelling = prepares_spelling
+        self._prepare_model = prepare_model
         self._retired_models = RetiredModels()
         self._verified_files: dict[Path, VerifiedFile] = {}  # not yet served
         self._unverified_paths: set[Path] = set()  # whose current file is not the one being served
@@ -199,5 +198,5 @@ class ModelReloader:
         if not file.is_intact():
             raise file.make_corruption_error("it was overwritten after it was verified")
         served = self._registry.wrap_model(Model(read_model(file)))
-        served.warm_up(self._prepares_spelling)
+        self._prepare_model(served)
         self._retired_models.add_model(self._registry.replace_model(served))

@@ -6,10 +6,9 @@ import logging
 import resource
 import socket
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from ngramd.common.parallel import count_available_cores
-from ngramd.compilation import SPELLING_WORKLOAD, compile_in_background
 from ngramd.server.access_log import configure_json_logging
 from ngramd.server.service import Service
 from ngramd.server.settings import Address, Settings, SettingsError
@@ -27,15 +26,22 @@ def run_server(settings: Settings) -> None:
     check_access(address, settings)
     check_port_available(address)  # before the models load, which can take long
     worker_count = settings.workers or min(count_available_cores(), MAX_DEFAULT_WORKERS)
-    # The kernels of correction must be cached even if `prepare_spelling` is off.
-    with compile_in_background([SPELLING_WORKLOAD, *settings.models], wait=True):
-        service = Service(settings, worker_count)
+    service = Service(settings, worker_count)
+    with closing(service.kernels):
+        service.kernels.prepare_master()
+        run_workers(service, address, worker_count)
+
+
+def run_workers(service: Service, address: Address, worker_count: int) -> None:
+    """Serve `service` on `address` with `worker_count` workers, until the master is signalled."""
     address = check_port_available(address)
     listeners = create_listeners(address, worker_count)
 
     configure_json_logging()
     names = ", ".join(service.registry.infos)
     log.info("Serving %s at http://%s (workers: %d)", names, address, worker_count)
+    if not service.kernels.is_finished:
+        log.info("Compiling kernels in the background. A request that needs one waits for it.")
     with suppress(ValueError):  # each connection is a file, and the usual soft limit is 1,024
         _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))

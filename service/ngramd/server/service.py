@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ngramd.api.app import create_app
-from ngramd.api.parsing import check_structure
 from ngramd.api.registry import ModelRegistry
 from ngramd.cache.cached_model import Cache
 from ngramd.cache.store import MemoryStore, Store
@@ -13,6 +12,7 @@ from ngramd.server.asgi import WsgiAdapter
 from ngramd.server.metrics import Metrics
 from ngramd.server.reloader import ModelReloader, get_file_signature
 from ngramd.server.settings import Settings
+from ngramd.server.warm_up import KernelLoader
 
 SPARE_METRICS_ROWS = 64  # for the workers that SIGTTIN adds
 
@@ -39,10 +39,8 @@ class Service:
             dictionaries=settings.assign_dictionaries(),
         )
         self.registry: ModelRegistry = app.extensions["registry"]
-        for served in self.registry:
-            served.warm_up(settings.prepare_spelling)
-        check_structure(b"{}", settings)  # loads its kernel
-        self.reloader = ModelReloader(self.registry, signatures, settings.prepare_spelling)
+        self.kernels = KernelLoader(self.registry, settings)
+        self.reloader = ModelReloader(self.registry, signatures, self.kernels.prepare_model)
         routes = [*(rule.rule for rule in app.url_map.iter_rules()), "/metrics", OTHER]
         # SIGHUP starts new workers before the old ones have exited.
         self._metrics = Metrics(routes, self.registry, 2 * worker_count + SPARE_METRICS_ROWS)
@@ -53,13 +51,14 @@ class Service:
             self._metrics if settings.metrics else None,
             AccessLog() if settings.access_log else None,
         )
-        self.adapter = WsgiAdapter(app, settings, self.recorder)
+        self.adapter = WsgiAdapter(app, settings, self.recorder, self.kernels)
 
     def start_worker(self, metrics_row: int) -> None:
         """Select `metrics_row`, and start the threads and connections that a fork does not copy."""
         self._metrics.select_row(metrics_row)
         self.recorder.start_worker()
         self._cache.store.connect()
+        self.kernels.start_worker()
         self.reloader.start_polling(self.settings.watch_interval_s, self._metrics.count_swap)
 
 

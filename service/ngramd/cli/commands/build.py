@@ -53,9 +53,9 @@ def train_model(corpus: tuple[Path, ...], output: Path, as_json: bool, **setting
     CORPUS is UTF-8 text with one sentence per line, or records: files (plain, gz, bz2, xz or
     zst), directories of them, or else standard input.
     """
-    from ngramd.compilation import compile_in_background
+    from ngramd.compilation.processes import compile_in_background
 
-    with compile_in_background(["import"], wait=False):  # which shares the last stage's kernels
+    with compile_in_background("scoring"):  # the last stage's kernels, then those of a first use
         model = ngramd.train(resolve_inputs(corpus), output, **prepare_build(settings))
     perplexity: Any = model.heldout_perplexity
     if settings["heldout"] is not None and perplexity is None:

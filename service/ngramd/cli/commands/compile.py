@@ -14,7 +14,7 @@ def compile_all_kernels(jobs: int | None) -> None:
     NUMBA_CACHE_DIR if that is set, else in the package or in ~/.cache/ngramd.
     """
     from ngramd.api.parsing import check_structure
-    from ngramd.compilation import compile_kernels
+    from ngramd.compilation.processes import compile_kernels
     from ngramd.schema.limits import Limits
 
     if should_show_progress():

@@ -1,0 +1,1 @@
+"""Loading and compiling kernels ahead of their use."""
