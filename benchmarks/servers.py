@@ -38,6 +38,7 @@ class Server:
     pid: int
     port: int
     startup_s: float
+    log: Path
 
     def connect(self) -> closing[HTTPConnection]:
         """Return a context manager for a connection, which opens on its first request."""
@@ -46,6 +47,11 @@ class Server:
     def list_workers(self) -> list[psutil.Process]:
         """Return the worker processes."""
         return psutil.Process(self.pid).children()
+
+    def is_compiling(self) -> bool:
+        """Return whether ngramd has kernels that are still being compiled or loaded."""
+        text = self.log.read_text(errors="replace")
+        return "in the background" in text and "The kernels are loaded" not in text
 
 
 def post_bytes(connection: HTTPConnection, path: str, body: bytes) -> bytes:
@@ -81,7 +87,7 @@ def serve_ngramd(
         *(*select_release(checkout), "env", *variables, *NGRAMD_COMMAND, "serve"),
         *(*(models or [workspace.get_file(MODEL)]), "--workers", worker_count, "--bind"),
     ]
-    return _run_server(workspace, name, lambda port: [*command, f"{HOST}:{port}"], worker_count)
+    return run_server(workspace, name, lambda port: [*command, f"{HOST}:{port}"], worker_count)
 
 
 def serve_flask_baseline(
@@ -94,7 +100,7 @@ def serve_flask_baseline(
         *("--preload", "--no-control-socket", "--bind"),
     ]
     name = f"KenLM in Flask, gunicorn {worker_class}" + f" x{thread_count}" * (thread_count > 1)
-    return _run_server(workspace, name, lambda port: [*command, f"{HOST}:{port}"])
+    return run_server(workspace, name, lambda port: [*command, f"{HOST}:{port}"])
 
 
 def serve_fastapi_baseline(workspace: Workspace) -> AbstractContextManager[Server]:
@@ -104,7 +110,7 @@ def serve_fastapi_baseline(workspace: Workspace) -> AbstractContextManager[Serve
         *("--loop", "uvloop", "--http", "httptools", "--host", HOST),
         *("--no-access-log", "--no-proxy-headers", "--no-server-header", "--port"),
     ]
-    return _run_server(workspace, "KenLM in FastAPI, uvicorn", lambda port: [*command, port])
+    return run_server(workspace, "KenLM in FastAPI, uvicorn", lambda port: [*command, port])
 
 
 class RedisServer:
@@ -147,12 +153,14 @@ def _make_baseline_command(workspace: Workspace, runner: str, module: str) -> Co
 
 
 @contextmanager
-def _run_server(
+def run_server(
     workspace: Workspace,
     name: str,
     make_command: Callable[[int], Command],
     core_count: int | None = None,
+    waits_for_kernels: bool = True,
 ) -> Iterator[Server]:
+    """Yield the ready server of `make_command(port)`, on `core_count` cores, and then stop it."""
     port = _find_free_port()
     log = workspace.work / f"{name.replace(',', '').replace(' ', '-')}.log"
     start = time.perf_counter()
@@ -160,7 +168,10 @@ def _run_server(
         process = start_process(make_command(port), log)
     try:
         _wait_until_ready(process, lambda: _is_ready(port), log)
-        yield Server(name, process.pid, port, time.perf_counter() - start)
+        server = Server(name, process.pid, port, time.perf_counter() - start, log)
+        if waits_for_kernels:
+            _wait_until_ready(process, lambda: not server.is_compiling(), log)
+        yield server
     finally:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):

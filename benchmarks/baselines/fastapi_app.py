@@ -1,16 +1,21 @@
-"""KenLM in a minimal FastAPI view: async, to avoid the thread pool, and without Pydantic."""
+"""KenLM in minimal FastAPI views: async, to avoid the thread pool, and without Pydantic."""
 
 from fastapi import FastAPI, Request, Response
 
-from benchmarks.baselines.ranking import make_server_ranker
+from benchmarks.baselines.handlers import load_handlers
+from benchmarks.baselines.scoring import Handler
 
 app = FastAPI(openapi_url=None)
-rank_candidates = make_server_ranker()
 
 
-@app.post("/v1/rank")
-async def post_rank(request: Request) -> Response:
-    return Response(rank_candidates(await request.body()), media_type="application/json")
+def add_route(path: str, handle_body: Handler) -> None:
+    @app.post(path)
+    async def post_body(request: Request) -> Response:
+        return Response(handle_body(await request.body()), media_type="application/json")
+
+
+for route in load_handlers().items():
+    add_route(*route)
 
 
 @app.get("/readyz")

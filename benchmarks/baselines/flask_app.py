@@ -1,16 +1,21 @@
-"""KenLM in a minimal Flask view."""
+"""KenLM in minimal Flask views."""
 
 from flask import Flask, Response, request
 
-from benchmarks.baselines.ranking import make_server_ranker
+from benchmarks.baselines.handlers import load_handlers
+from benchmarks.baselines.scoring import Handler
 
 app = Flask(__name__)
-rank_candidates = make_server_ranker()
 
 
-@app.post("/v1/rank")
-def post_rank() -> Response:
-    return Response(rank_candidates(request.get_data()), content_type="application/json")
+def add_route(path: str, handle_body: Handler) -> None:
+    @app.post(path, endpoint=path)
+    def post_body() -> Response:
+        return Response(handle_body(request.get_data()), content_type="application/json")
+
+
+for route in load_handlers().items():
+    add_route(*route)
 
 
 @app.get("/readyz")

@@ -54,17 +54,20 @@ class OperationView:
         request, input_bytes = self._parser.parse_request(environ)
         cost = self.endpoint.estimate_cost(request, input_bytes)
         if cost * self._registry.get_cost_factor(request.model) <= MAX_EVENT_LOOP_COST:
-            return self._compute_reply(request, environ)
-        return partial(self._compute_reply, request, environ)
+            return self._compute_reply(request, environ, False)
+        return partial(self._compute_reply, request, environ, True)
 
-    def _compute_reply(self, request: Request, environ: WSGIEnvironment) -> Reply:
+    def _compute_reply(
+        self, request: Request, environ: WSGIEnvironment, is_deferred: bool
+    ) -> Reply:
         endpoint = self.endpoint
         served = self._registry.resolve_model(request.model, endpoint.is_spelling)
         model = served.select_model(endpoint, request)
         operation = endpoint.operation
         if endpoint.is_spelling:
             operation = partial(operation, **served.spelling._asdict())
-        verification_count = served.verification_count  # `execute` checks the file first
+        # The cheap operations check the file before they read it, so one system call is saved.
+        verification_count = served.check_file() if is_deferred else served.verification_count
         for _ in range(MAX_ATTEMPTS):
             cache_status.set("bypass")
             previous_count = verification_count

@@ -105,6 +105,9 @@ class PredictionCachingModel(LanguageModel):
     def unknown_word_cost(self) -> float:
         return self._inner.unknown_word_cost
 
+    def check_file(self) -> None:
+        self._inner.check_file()
+
     def get_start_state(self, bos: bool) -> Int64Array:
         return self._inner.get_start_state(bos)
 

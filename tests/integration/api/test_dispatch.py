@@ -84,7 +84,7 @@ def test_signal_is_sent(client, name):
 
 
 def test_replaced_view_is_called(client):
-    client.application.view_functions["next_tokens"] = lambda: flask.abort(402)
+    client.application.view_functions["next_tokens"] = lambda: ("", 402)
     assert client.get("/v1/next").status_code == 402
 
 
