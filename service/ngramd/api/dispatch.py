@@ -79,7 +79,8 @@ class Application(Flask):
                 self._check_access(environ, False)
             reply = view.handle_request(environ)
         except Exception as error:
-            return self._report_error(error, environ, start_response)
+            environ[PENDING_ERROR] = error
+            return self._report_error(environ, start_response)
         if not isinstance(reply, Reply):
             return self._send_deferred_reply(reply, environ, start_response)
         start_response("200 OK", reply.headers)
@@ -95,15 +96,16 @@ class Application(Flask):
         try:
             reply = compute_reply()
         except Exception as error:
-            yield from self._report_error(error, environ, start_response)
+            environ[PENDING_ERROR] = error
+            yield from self._report_error(environ, start_response)
         else:
             start_response("200 OK", reply.headers)
             yield reply.body
 
     def _report_error(
-        self, error: Exception, environ: WSGIEnvironment, start_response: StartResponse
+        self, environ: WSGIEnvironment, start_response: StartResponse
     ) -> Iterable[bytes]:
-        environ[PENDING_ERROR] = error
+        """Let Flask handle the pending error. As an argument it would be in a reference cycle."""
         try:
             return super().wsgi_app(environ, start_response)
         finally:

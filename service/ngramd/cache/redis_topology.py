@@ -1,7 +1,8 @@
 """Connections to a single Redis server, to Sentinel's master, or to the masters of a Cluster.
 
-redis-py's own clients discover nodes, resolve names and sleep inside the command that fails.
-Here all of that happens in `Topology.connect`, which no request calls.
+All discovery happens in `Topology.connect`, which no request calls. redis-py's own clients do it
+inside a command, whatever their timeouts and retry policy: `RedisCluster` sleeps for 250 ms if the
+cluster is down, and `Sentinel.master_for` waits for each unresponsive sentinel in turn.
 """
 
 import re

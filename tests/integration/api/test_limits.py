@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ngramd.api.app import create_app
-from ngramd.api.parsing import parse_json
+from ngramd.api.parsing import check_structure
 from ngramd.errors import LimitError
 from ngramd.schema.limits import Limits
 
@@ -136,11 +136,11 @@ punctuation_texts = st.text('\\"[]{},:a')
         ),
     )
 )
-def test_parse_json_checks_the_exact_value_count_and_depth(value):
+def test_check_structure_checks_the_exact_value_count_and_depth(value):
     body = json.dumps([value]).encode()
     values, depth = count_values_and_depth([value])
-    assert parse_json(body, Limits(max_json_values=values, max_json_depth=depth)) == [value]
+    check_structure(body, Limits(max_json_values=values, max_json_depth=depth))
     with pytest.raises(LimitError, match="max_json_values"):
-        parse_json(body, Limits(max_json_values=values - 1))
+        check_structure(body, Limits(max_json_values=values - 1))
     with pytest.raises(LimitError, match="max_json_depth"):
-        parse_json(body, Limits(max_json_depth=depth - 1))
+        check_structure(body, Limits(max_json_depth=depth - 1))
