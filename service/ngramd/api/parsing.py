@@ -114,7 +114,8 @@ def read_body(environ: WSGIEnvironment, limits: Limits) -> bytes:
     if encoding and encoding.lower() != "identity":
         raise UnsupportedMediaType("Content-Encoding is not supported. Send the body uncompressed.")
     # Flask's MAX_CONTENT_LENGTH would truncate a chunked body instead of rejecting it.
-    size = get_content_length(environ)
+    length = environ.get("CONTENT_LENGTH", "")
+    size = int(length) if length.isdecimal() and "HTTP_TRANSFER_ENCODING" not in environ else None
     body: bytes = b""
     if size is None:
         body = get_input_stream(environ).read(limits.max_body_bytes + 1)

@@ -9,7 +9,7 @@ import select
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from wsgiref.types import WSGIEnvironment
@@ -28,6 +28,7 @@ OTHER = "other"  # replaces an unknown path or method, which is text from the cl
 MODEL_ROUTE = "/v1/models/<name>"
 EXTRA_FIELDS = ("model", "fingerprint")
 MAX_BACKLOG_BYTES = 2**23
+BATCH_SIZE = 256
 
 
 class JSONFormatter(logging.Formatter):
@@ -80,29 +81,46 @@ class AccessLog:
     """A buffered, non-blocking writer of JSON lines, for the event loop's thread only.
 
     The logging module, with one write per line, would take a fifth of a small request's time.
-    If the reader falls behind by `MAX_BACKLOG_BYTES`, the oldest lines are dropped.
+    Entries are encoded in batches, while that code is in the CPU's caches. If the reader falls
+    behind by `MAX_BACKLOG_BYTES`, the oldest lines are dropped.
     """
 
     def __init__(self) -> None:
-        self._encode = msgspec.json.Encoder().encode
-        self._buffer = bytearray()
+        self._encode_lines = msgspec.json.Encoder().encode_lines
+        self._entries: list[object] = []
         self._backlog = deque[bytes](maxlen=MAX_BACKLOG_BYTES // select.PIPE_BUF)
 
     def write_line(self, entry: object) -> None:
-        line = self._encode(entry)
-        # A write of more than PIPE_BUF bytes to a pipe could interleave with another worker's.
-        if len(self._buffer) + len(line) >= select.PIPE_BUF:
+        self._entries.append(entry)
+        if len(self._entries) >= BATCH_SIZE:
             self.flush()
-        self._buffer += line
-        self._buffer += b"\n"
 
     def flush(self) -> None:
-        if self._buffer:
-            self._backlog.append(bytes(self._buffer))
-            self._buffer.clear()
+        # A write of more than PIPE_BUF bytes to a pipe could interleave with another worker's.
+        self._backlog += split_between_lines(self._encode_lines(self._entries), select.PIPE_BUF)
+        self._entries.clear()
         with suppress(OSError):  # a full disk must not fail requests
             while self._backlog and select.select([], [sys.stderr], [], 0)[1]:
                 os.write(sys.stderr.fileno(), self._backlog.popleft())
+
+
+def split_between_lines(lines: bytes, max_bytes: int) -> Iterator[bytes]:
+    """Yield `lines` in parts of whole lines, of at most `max_bytes` unless one line is longer."""
+    start = 0
+    while start < len(lines):
+        end = lines.rfind(b"\n", start, start + max_bytes) + 1 or lines.index(b"\n", start) + 1
+        yield lines[start:end]
+        start = end
+
+
+def generate_request_ids() -> Iterator[str]:
+    """Return an endless iterator of unique ids, which are formatted in batches."""
+    prefix = secrets.token_hex(6)
+    batches = (
+        [f"{prefix}-{number:x}" for number in range(first, first + BATCH_SIZE)]
+        for first in itertools.count(1, BATCH_SIZE)
+    )
+    return itertools.chain.from_iterable(batches)
 
 
 class RequestRecorder:
@@ -116,7 +134,7 @@ class RequestRecorder:
 
     def start_worker(self) -> None:
         self._pid = os.getpid()
-        self._request_ids = map(f"{secrets.token_hex(6)}-{{:x}}".format, itertools.count(1))
+        self._request_ids = generate_request_ids()
 
     def assign_request_id(self, environ: WSGIEnvironment) -> str:
         """Store in `environ` and return its X-Request-ID if that is valid, or else a new id."""

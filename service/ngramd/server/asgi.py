@@ -87,7 +87,8 @@ class WsgiCall:
     def _start_response(
         self, status: str, headers: list[tuple[str, str]], exc_info: Any = None
     ) -> Any:
-        self.status, self.headers = int(status[:3]), headers
+        self.status = 200 if status == "200 OK" else int(status[:3])
+        self.headers = headers
 
 
 class RequestBodyReader:
