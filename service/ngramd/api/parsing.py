@@ -7,7 +7,7 @@ from wsgiref.types import WSGIEnvironment
 
 import msgspec
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
-from werkzeug.wsgi import get_content_length, get_input_stream
+from werkzeug.wsgi import get_input_stream
 
 from ngramd.api.schemas import RequestSchema, create_schema, parse_query_value
 from ngramd.api.string_limits import check_string_limits

@@ -45,7 +45,7 @@ class CoalescingWriter:
 
     def write(self, data: bytes) -> None:
         if self._head:
-            self._transport.write(self._head + data) if len(data) < 65536 else self._transport.writelines((self._head, data))
+            self._transport.writelines((self._head, data))
             self._head = b""
         elif data.startswith(b"HTTP/1.1 200"):
             self._head = data

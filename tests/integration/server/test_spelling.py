@@ -8,6 +8,7 @@ import pytest
 
 import ngramd
 from ngramd.api.app import create_app
+from ngramd.compilation.workloads import run_model_workload
 from ngramd.server.service import Service
 from ngramd.server.settings import Settings, SettingsError, load_settings
 from ngramd.spelling.word_index import WordIndex
@@ -151,7 +152,11 @@ def test_no_request_builds_the_index_of_a_prepared_model(
         dictionaries=(str(dictionaries[0]),),
         prepare_spelling=is_prepared,
     )
-    client = Service(settings, 1).app.test_client()
+    run_model_workload(settings.models)  # with a kernel missing, a worker would build the index
+    built_indexes.clear()
+    service = Service(settings, 1)
+    service.kernels.prepare_master()
+    client = service.app.test_client()
     assert bool(built_indexes) == is_prepared
     built_indexes.clear()
     assert client.post("/v1/correct", json={"text": TEXT}).status_code == 200
