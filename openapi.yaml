@@ -27,9 +27,7 @@ paths:
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/Probability'
-                - $ref: '#/components/schemas/Probabilities'
+                $ref: '#/components/schemas/ProbabilityResponse'
               example:
                 probability: 0.6
                 log_probability: -0.510826
@@ -47,6 +45,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -83,10 +82,14 @@ paths:
         in: query
         description: The base of log probabilities.
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -127,6 +130,15 @@ paths:
         schema:
           type: boolean
           default: false
+      - name: offset_unit
+        in: query
+        description: What `start` and `end` count. JavaScript and Java index by `utf-16`.
+        schema:
+          type: string
+          enum:
+          - code-point
+          - utf-16
+          default: code-point
       - name: text
         in: query
         description: The text to score. A line break ends a sentence.
@@ -146,9 +158,7 @@ paths:
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/Probability'
-                - $ref: '#/components/schemas/Probabilities'
+                $ref: '#/components/schemas/ProbabilityResponse'
               example:
                 probability: 0.6
                 log_probability: -0.510826
@@ -166,6 +176,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -209,9 +220,7 @@ paths:
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/LogProbability'
-                - $ref: '#/components/schemas/LogProbabilities'
+                $ref: '#/components/schemas/LogProbabilityResponse'
               example:
                 results:
                 - log_probability: -1.05453
@@ -232,6 +241,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -269,10 +279,14 @@ paths:
         description: The base of log probabilities.
         example: 10
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -312,6 +326,15 @@ paths:
         schema:
           type: boolean
           default: false
+      - name: offset_unit
+        in: query
+        description: What `start` and `end` count. JavaScript and Java index by `utf-16`.
+        schema:
+          type: string
+          enum:
+          - code-point
+          - utf-16
+          default: code-point
       - name: text
         in: query
         description: The text to score. A line break ends a sentence.
@@ -333,9 +356,7 @@ paths:
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/LogProbability'
-                - $ref: '#/components/schemas/LogProbabilities'
+                $ref: '#/components/schemas/LogProbabilityResponse'
               example:
                 results:
                 - log_probability: -1.05453
@@ -356,6 +377,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -436,6 +458,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -473,10 +496,14 @@ paths:
         in: query
         description: The base of log probabilities.
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -516,6 +543,15 @@ paths:
         schema:
           type: boolean
           default: false
+      - name: offset_unit
+        in: query
+        description: What `start` and `end` count. JavaScript and Java index by `utf-16`.
+        schema:
+          type: string
+          enum:
+          - code-point
+          - utf-16
+          default: code-point
       - name: text
         in: query
         description: The text to score. A line break ends a sentence.
@@ -574,6 +610,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -654,6 +691,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -693,10 +731,14 @@ paths:
         in: query
         description: The base of log probabilities.
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -737,6 +779,15 @@ paths:
         schema:
           type: boolean
           default: false
+      - name: offset_unit
+        in: query
+        description: What `start` and `end` count. JavaScript and Java index by `utf-16`.
+        schema:
+          type: string
+          enum:
+          - code-point
+          - utf-16
+          default: code-point
       - name: following
         in: query
         description: The rest of the sentence, scored after each candidate.
@@ -745,12 +796,12 @@ paths:
           type: string
       - name: lm_weight
         in: query
-        description: The weight of the model relative to a candidate's score.
+        description: The weight of the model relative to a candidate's score. The
+          default is 0.5 for a list that has scores, and otherwise 1.
         schema:
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 1.0
       - name: word_bonus
         in: query
         description: Added for each word of a candidate.
@@ -801,6 +852,7 @@ paths:
         description: Order by total (map), or by the expected number of word errors
           (mbr).
         schema:
+          type: string
           enum:
           - map
           - mbr
@@ -876,6 +928,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -962,6 +1015,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1005,6 +1059,7 @@ paths:
               - - drifts
               - - slowly
                 - ''
+              lm_weight: 1
               top_k: 2
       responses:
         '200':
@@ -1063,6 +1118,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1145,6 +1201,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1207,7 +1264,6 @@ paths:
                 - 0
                 - 0
                 - 9
-          application/x-npy: {}
       responses:
         '200':
           description: The result.
@@ -1245,6 +1301,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1310,6 +1367,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1346,10 +1404,14 @@ paths:
         in: query
         description: The base of log probabilities.
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -1422,6 +1484,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1485,6 +1548,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1525,9 +1589,7 @@ paths:
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/CorrectedText'
-                - $ref: '#/components/schemas/CorrectedTexts'
+                $ref: '#/components/schemas/CorrectedTextResponse'
               example:
                 text: The boat drifts.
                 corrections:
@@ -1549,6 +1611,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1585,10 +1648,14 @@ paths:
         in: query
         description: The base of log probabilities.
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -1632,7 +1699,7 @@ paths:
       - name: min_posterior
         in: query
         description: Apply only the corrections that have at least this posterior
-          probability.
+          probability. With 1, the text is only checked.
         schema:
           type: number
           exclusiveMinimum: 0
@@ -1645,15 +1712,32 @@ paths:
           type: array
           items:
             type: string
+      - name: markup
+        in: query
+        description: The format of the text. Only its prose is corrected.
+        schema:
+          type: string
+          enum:
+          - html
+          - markdown
+          - text
+          default: text
+      - name: offset_unit
+        in: query
+        description: What `start` and `end` count. JavaScript and Java index by `utf-16`.
+        schema:
+          type: string
+          enum:
+          - code-point
+          - utf-16
+          default: code-point
       responses:
         '200':
           description: The result.
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/CorrectedText'
-                - $ref: '#/components/schemas/CorrectedTexts'
+                $ref: '#/components/schemas/CorrectedTextResponse'
               example:
                 text: The boat drifts.
                 corrections:
@@ -1675,6 +1759,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1734,6 +1819,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1770,10 +1856,14 @@ paths:
         in: query
         description: The base of log probabilities.
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -1848,6 +1938,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1892,9 +1983,7 @@ paths:
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/Count'
-                - $ref: '#/components/schemas/Counts'
+                $ref: '#/components/schemas/CountResponse'
               example:
                 results:
                 - count: 2
@@ -1911,6 +2000,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -1948,10 +2038,14 @@ paths:
         in: query
         description: The base of log probabilities.
         schema:
-          enum:
-          - 2
-          - 10
-          - e
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
           default: e
       - name: verbatim
         in: query
@@ -1982,9 +2076,7 @@ paths:
           content:
             application/json:
               schema:
-                oneOf:
-                - $ref: '#/components/schemas/Count'
-                - $ref: '#/components/schemas/Counts'
+                $ref: '#/components/schemas/CountResponse'
               example:
                 results:
                 - count: 2
@@ -2001,6 +2093,7 @@ paths:
             X-Cache:
               description: Whether the cache had the result, or was bypassed.
               schema:
+                type: string
                 enum:
                 - hit
                 - miss
@@ -2148,7 +2241,7 @@ components:
             type: array
             items:
               type: string
-          default: {}
+          description: 'Default: `{}`.'
       required:
       - status
       - title
@@ -2164,13 +2257,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
       required:
       - text
       additionalProperties: false
@@ -2193,6 +2284,7 @@ components:
         oov:
           type: integer
         status:
+          type: string
           enum:
           - ok
           - undefined
@@ -2205,37 +2297,36 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
         skipped:
-          description: The number of tokens that were not scored, such as punctuation.
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
           type: integer
-          default: 0
         context_oov:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         per_token:
           anyOf:
           - type: array
             items:
               $ref: '#/components/schemas/Token'
           - type: 'null'
-          default: null
       required:
       - probability
       - log_probability
@@ -2251,6 +2342,7 @@ components:
         token:
           type: string
         field:
+          type: string
           enum:
           - following
           - text
@@ -2290,17 +2382,88 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - results
+    ProbabilityResponse:
+      description: 'For `text`: The probability of a text and its log. `status` explains
+        a null or a zero.
+
+
+        For `texts`, in `results`: The probability of each text, in request order.'
+      type: object
+      properties:
+        probability:
+          anyOf:
+          - type: number
+          - type: 'null'
+        log_probability:
+          anyOf:
+          - type: number
+          - type: 'null'
+        tokens:
+          type: integer
+        oov:
+          type: integer
+        status:
+          type: string
+          enum:
+          - ok
+          - undefined
+          - underflow
+          - zero
+        model:
+          anyOf:
+          - type: string
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+        base:
+          anyOf:
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
+          - type: 'null'
+        skipped:
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
+          type: integer
+        context_oov:
+          anyOf:
+          - type: integer
+          - type: 'null'
+        id:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: 'null'
+        per_token:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Token'
+          - type: 'null'
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/Probability'
+      title: ProbabilityResponse
     TextRequest:
       type: object
       properties:
@@ -2314,16 +2477,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -2331,9 +2496,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -2352,9 +2517,15 @@ components:
           - type: boolean
           - type: 'null'
         details:
-          description: Add the score of each token.
+          description: 'Add the score of each token. Default: `false`.'
           type: boolean
-          default: false
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
         text:
           description: The text to score. A line break ends a sentence.
           anyOf:
@@ -2384,6 +2555,7 @@ components:
         oov:
           type: integer
         status:
+          type: string
           enum:
           - ok
           - undefined
@@ -2396,37 +2568,36 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
         skipped:
-          description: The number of tokens that were not scored, such as punctuation.
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
           type: integer
-          default: 0
         context_oov:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         per_token:
           anyOf:
           - type: array
             items:
               $ref: '#/components/schemas/Token'
           - type: 'null'
-          default: null
       required:
       - log_probability
       - tokens
@@ -2448,17 +2619,84 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - results
+    LogProbabilityResponse:
+      description: 'For `text`: The log probability of a text; null if `status` is
+        "zero" or "undefined".
+
+
+        For `texts`, in `results`: The log probability of each text, in request order.'
+      type: object
+      properties:
+        log_probability:
+          anyOf:
+          - type: number
+          - type: 'null'
+        tokens:
+          type: integer
+        oov:
+          type: integer
+        status:
+          type: string
+          enum:
+          - ok
+          - undefined
+          - underflow
+          - zero
+        model:
+          anyOf:
+          - type: string
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+        base:
+          anyOf:
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
+          - type: 'null'
+        skipped:
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
+          type: integer
+        context_oov:
+          anyOf:
+          - type: integer
+          - type: 'null'
+        id:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: 'null'
+        per_token:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Token'
+          - type: 'null'
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/LogProbability'
+      title: LogProbabilityResponse
     Perplexity:
       title: Perplexity
       description: The perplexity of one text, or pooled over the tokens of the texts
@@ -2490,6 +2728,7 @@ components:
           - type: number
           - type: 'null'
         status:
+          type: string
           enum:
           - ok
           - undefined
@@ -2501,7 +2740,6 @@ components:
             items:
               $ref: '#/components/schemas/Perplexity'
           - type: 'null'
-          default: null
         model:
           anyOf:
           - type: string
@@ -2509,37 +2747,36 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
         skipped:
-          description: The number of tokens that were not scored, such as punctuation.
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
           type: integer
-          default: 0
         context_oov:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         per_token:
           anyOf:
           - type: array
             items:
               $ref: '#/components/schemas/Token'
           - type: 'null'
-          default: null
       required:
       - perplexity
       - perplexity_without_oov
@@ -2564,13 +2801,12 @@ components:
         score:
           type: number
           maximum: 1.0e+100
-          default: 0.0
+          description: 'Default: `0.0`.'
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         scores:
           anyOf:
           - type: object
@@ -2578,7 +2814,6 @@ components:
               type: number
               maximum: 1.0e+100
           - type: 'null'
-          default: null
       required:
       - text
       additionalProperties: false
@@ -2596,7 +2831,6 @@ components:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         model:
           anyOf:
           - type: string
@@ -2604,15 +2838,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - ranking
     Candidate:
@@ -2639,6 +2875,7 @@ components:
         oov:
           type: integer
         status:
+          type: string
           enum:
           - ok
           - undefined
@@ -2648,35 +2885,30 @@ components:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         skipped:
-          description: The number of tokens that were not scored, such as punctuation.
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
           type: integer
-          default: 0
         terms:
           anyOf:
           - $ref: '#/components/schemas/Terms'
           - type: 'null'
-          default: null
         per_token:
           anyOf:
           - type: array
             items:
               $ref: '#/components/schemas/Token'
           - type: 'null'
-          default: null
         risk:
           description: The expected word errors, if `selection` is "mbr".
           anyOf:
           - type: number
           - type: 'null'
-          default: null
       required:
       - index
       - text
@@ -2713,7 +2945,7 @@ components:
           type: number
         history:
           type: number
-          default: 0.0
+          description: 'Default: `0.0`.'
       required:
       - score
       - log_probability
@@ -2734,16 +2966,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -2751,9 +2985,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -2772,32 +3006,38 @@ components:
           - type: boolean
           - type: 'null'
         details:
-          description: Add the score of each token.
+          description: 'Add the score of each token. Default: `false`.'
           type: boolean
-          default: false
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
         following:
           description: The rest of the sentence, scored after each candidate.
           anyOf:
           - type: string
           - type: 'null'
         lm_weight:
-          description: The weight of the model relative to a candidate's score.
-          type: number
-          minimum: -1.0e+100
-          maximum: 1.0e+100
-          default: 1.0
+          description: The weight of the model relative to a candidate's score. The
+            default is 0.5 for a list that has scores, and otherwise 1.
+          anyOf:
+          - type: number
+            minimum: -1.0e+100
+            maximum: 1.0e+100
+          - type: 'null'
         word_bonus:
-          description: Added for each word of a candidate.
+          description: 'Added for each word of a candidate. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         oov_penalty:
-          description: Subtracted for each unknown word.
+          description: 'Subtracted for each unknown word. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         boosts:
           description: Words or phrases, and the amount to add for each occurrence.
           anyOf:
@@ -2823,18 +3063,18 @@ components:
               maximum: 1.0e+100
           - type: 'null'
         selection:
-          description: Order by total (map), or by the expected number of word errors
-            (mbr).
+          description: 'Order by total (map), or by the expected number of word errors
+            (mbr). Default: `"map"`.'
+          type: string
           enum:
           - map
           - mbr
-          default: map
         posterior_scale:
-          description: Multiplies the totals from which posteriors are computed.
+          description: 'Multiplies the totals from which posteriors are computed.
+            Default: `1.0`.'
           type: number
           exclusiveMinimum: 0
           maximum: 1.0e+100
-          default: 1.0
         history:
           description: The earlier text of the same document, whose words become more
             probable.
@@ -2845,11 +3085,10 @@ components:
               type: string
           - type: 'null'
         history_weight:
-          description: The weight of the history in a total.
+          description: 'The weight of the history in a total. Default: `0.5`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.5
         candidates:
           description: The texts to rank.
           type: array
@@ -2876,15 +3115,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - results
     RankList:
@@ -2905,12 +3146,10 @@ components:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         reference:
           anyOf:
           - type: string
           - type: 'null'
-          default: null
         document:
           description: In a rank, the best outputs of this document's earlier lists
             are the history.
@@ -2918,7 +3157,12 @@ components:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
+        defaults:
+          description: The weights to use where neither this list nor the request
+            sets one.
+          anyOf:
+          - $ref: '#/components/schemas/WeightDefaults'
+          - type: 'null'
         model:
           anyOf:
           - description: A model's name, by default the first; or names with weights,
@@ -2930,22 +3174,23 @@ components:
                 type: number
             - type: 'null'
           - type: 'null'
-          default: null
         base:
           anyOf:
           - description: The base of log probabilities.
-            enum:
-            - 2
-            - 10
-            - e
+            anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
         verbatim:
           anyOf:
           - description: Look up words exactly as they are written.
             type: boolean
           - type: 'null'
-          default: null
         context:
           anyOf:
           - description: The preceding text. Its last sentence is conditioned on,
@@ -2954,13 +3199,11 @@ components:
             - type: string
             - type: 'null'
           - type: 'null'
-          default: null
         bos:
           anyOf:
           - description: Start a sentence before the context, or else before the text.
             type: boolean
           - type: 'null'
-          default: null
         ignore_tokens:
           anyOf:
           - description: Tokens that the model skips and the output keeps, such as
@@ -2975,7 +3218,6 @@ components:
               maxItems: 100
             - type: 'null'
           - type: 'null'
-          default: null
         eos:
           anyOf:
           - description: Score the end of the sentence. The default is true, unless
@@ -2984,13 +3226,20 @@ components:
             - type: boolean
             - type: 'null'
           - type: 'null'
-          default: null
         details:
           anyOf:
           - description: Add the score of each token.
             type: boolean
           - type: 'null'
-          default: null
+        offset_unit:
+          anyOf:
+          - description: What `start` and `end` count. JavaScript and Java index by
+              `utf-16`.
+            type: string
+            enum:
+            - code-point
+            - utf-16
+          - type: 'null'
         following:
           anyOf:
           - description: The rest of the sentence, scored after each candidate.
@@ -2998,15 +3247,16 @@ components:
             - type: string
             - type: 'null'
           - type: 'null'
-          default: null
         lm_weight:
           anyOf:
           - description: The weight of the model relative to a candidate's score.
-            type: number
-            minimum: -1.0e+100
-            maximum: 1.0e+100
+              The default is 0.5 for a list that has scores, and otherwise 1.
+            anyOf:
+            - type: number
+              minimum: -1.0e+100
+              maximum: 1.0e+100
+            - type: 'null'
           - type: 'null'
-          default: null
         word_bonus:
           anyOf:
           - description: Added for each word of a candidate.
@@ -3014,7 +3264,6 @@ components:
             minimum: -1.0e+100
             maximum: 1.0e+100
           - type: 'null'
-          default: null
         oov_penalty:
           anyOf:
           - description: Subtracted for each unknown word.
@@ -3022,7 +3271,6 @@ components:
             minimum: -1.0e+100
             maximum: 1.0e+100
           - type: 'null'
-          default: null
         boosts:
           anyOf:
           - description: Words or phrases, and the amount to add for each occurrence.
@@ -3034,7 +3282,6 @@ components:
                 maximum: 1.0e+100
             - type: 'null'
           - type: 'null'
-          default: null
         top_k:
           anyOf:
           - description: The number of candidates to return; by default all.
@@ -3043,7 +3290,6 @@ components:
               minimum: 1
             - type: 'null'
           - type: 'null'
-          default: null
         score_weights:
           anyOf:
           - description: The weight of each name in `scores`; 1 for a name that is
@@ -3056,16 +3302,15 @@ components:
                 maximum: 1.0e+100
             - type: 'null'
           - type: 'null'
-          default: null
         selection:
           anyOf:
           - description: Order by total (map), or by the expected number of word errors
               (mbr).
+            type: string
             enum:
             - map
             - mbr
           - type: 'null'
-          default: null
         posterior_scale:
           anyOf:
           - description: Multiplies the totals from which posteriors are computed.
@@ -3073,7 +3318,6 @@ components:
             exclusiveMinimum: 0
             maximum: 1.0e+100
           - type: 'null'
-          default: null
         history:
           anyOf:
           - description: The earlier text of the same document, whose words become
@@ -3085,7 +3329,6 @@ components:
                 type: string
             - type: 'null'
           - type: 'null'
-          default: null
         history_weight:
           anyOf:
           - description: The weight of the history in a total.
@@ -3093,9 +3336,30 @@ components:
             minimum: -1.0e+100
             maximum: 1.0e+100
           - type: 'null'
-          default: null
       required:
       - candidates
+      additionalProperties: false
+    WeightDefaults:
+      title: WeightDefaults
+      description: The weights of a list's recognizer, for those that neither the
+        list nor its request sets.
+      type: object
+      properties:
+        lm_weight:
+          anyOf:
+          - type: number
+            minimum: -1.0e+100
+            maximum: 1.0e+100
+          - type: 'null'
+        score_weights:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+              minimum: -1.0e+100
+              maximum: 1.0e+100
+          - type: 'null'
+      required: []
       additionalProperties: false
     RankBatchRequest:
       type: object
@@ -3110,16 +3374,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -3127,9 +3393,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -3148,32 +3414,38 @@ components:
           - type: boolean
           - type: 'null'
         details:
-          description: Add the score of each token.
+          description: 'Add the score of each token. Default: `false`.'
           type: boolean
-          default: false
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
         following:
           description: The rest of the sentence, scored after each candidate.
           anyOf:
           - type: string
           - type: 'null'
         lm_weight:
-          description: The weight of the model relative to a candidate's score.
-          type: number
-          minimum: -1.0e+100
-          maximum: 1.0e+100
-          default: 1.0
+          description: The weight of the model relative to a candidate's score. The
+            default is 0.5 for a list that has scores, and otherwise 1.
+          anyOf:
+          - type: number
+            minimum: -1.0e+100
+            maximum: 1.0e+100
+          - type: 'null'
         word_bonus:
-          description: Added for each word of a candidate.
+          description: 'Added for each word of a candidate. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         oov_penalty:
-          description: Subtracted for each unknown word.
+          description: 'Subtracted for each unknown word. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         boosts:
           description: Words or phrases, and the amount to add for each occurrence.
           anyOf:
@@ -3199,18 +3471,18 @@ components:
               maximum: 1.0e+100
           - type: 'null'
         selection:
-          description: Order by total (map), or by the expected number of word errors
-            (mbr).
+          description: 'Order by total (map), or by the expected number of word errors
+            (mbr). Default: `"map"`.'
+          type: string
           enum:
           - map
           - mbr
-          default: map
         posterior_scale:
-          description: Multiplies the totals from which posteriors are computed.
+          description: 'Multiplies the totals from which posteriors are computed.
+            Default: `1.0`.'
           type: number
           exclusiveMinimum: 0
           maximum: 1.0e+100
-          default: 1.0
         history:
           description: The earlier text of the same document, whose words become more
             probable.
@@ -3221,11 +3493,10 @@ components:
               type: string
           - type: 'null'
         history_weight:
-          description: The weight of the history in a total.
+          description: 'The weight of the history in a total. Default: `0.5`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.5
         lists:
           description: The lists to rank. `results` has the same order.
           type: array
@@ -3259,20 +3530,17 @@ components:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         arcs:
           anyOf:
           - type: array
             items:
               $ref: '#/components/schemas/Choice'
           - type: 'null'
-          default: null
         model:
           anyOf:
           - type: string
@@ -3280,15 +3548,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - ranking
       - slots
@@ -3320,6 +3590,7 @@ components:
         oov:
           type: integer
         status:
+          type: string
           enum:
           - ok
           - undefined
@@ -3329,23 +3600,20 @@ components:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         terms:
           anyOf:
           - $ref: '#/components/schemas/Terms'
           - type: 'null'
-          default: null
         per_token:
           anyOf:
           - type: array
             items:
               $ref: '#/components/schemas/Token'
           - type: 'null'
-          default: null
         skipped:
-          description: The number of tokens that were not scored, such as punctuation.
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
           type: integer
-          default: 0
       required:
       - text
       - choices
@@ -3370,7 +3638,6 @@ components:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
       required:
       - text
       - posterior
@@ -3406,13 +3673,12 @@ components:
         score:
           type: number
           maximum: 1.0e+100
-          default: 0.0
+          description: 'Default: `0.0`.'
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         scores:
           anyOf:
           - type: object
@@ -3420,7 +3686,6 @@ components:
               type: number
               maximum: 1.0e+100
           - type: 'null'
-          default: null
       required:
       - from
       - to
@@ -3439,16 +3704,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -3456,9 +3723,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -3477,32 +3744,38 @@ components:
           - type: boolean
           - type: 'null'
         details:
-          description: Add the score of each token.
+          description: 'Add the score of each token. Default: `false`.'
           type: boolean
-          default: false
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
         following:
           description: The rest of the sentence, scored after each candidate.
           anyOf:
           - type: string
           - type: 'null'
         lm_weight:
-          description: The weight of the model relative to a candidate's score.
-          type: number
-          minimum: -1.0e+100
-          maximum: 1.0e+100
-          default: 1.0
+          description: The weight of the model relative to a candidate's score. The
+            default is 0.5 for a list that has scores, and otherwise 1.
+          anyOf:
+          - type: number
+            minimum: -1.0e+100
+            maximum: 1.0e+100
+          - type: 'null'
         word_bonus:
-          description: Added for each word of a candidate.
+          description: 'Added for each word of a candidate. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         oov_penalty:
-          description: Subtracted for each unknown word.
+          description: 'Subtracted for each unknown word. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         boosts:
           description: Words or phrases, and the amount to add for each occurrence.
           anyOf:
@@ -3513,12 +3786,11 @@ components:
               maximum: 1.0e+100
           - type: 'null'
         top_k:
-          description: The number of paths to return.
+          description: 'The number of paths to return. Default: `1`.'
           anyOf:
           - type: integer
             minimum: 1
           - type: 'null'
-          default: 1
         score_weights:
           description: The weight of each name in `scores`; 1 for a name that is absent.
           anyOf:
@@ -3569,15 +3841,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - results
     DecodeList:
@@ -3598,24 +3872,20 @@ components:
                 - type: string
                 - $ref: '#/components/schemas/CandidateItem'
           - type: 'null'
-          default: null
         lattice:
           description: 'Instead of `slots`: a word lattice, with any integers as nodes.'
           anyOf:
           - $ref: '#/components/schemas/Lattice'
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         reference:
           anyOf:
           - type: string
           - type: 'null'
-          default: null
         document:
           description: In a rank, the best outputs of this document's earlier lists
             are the history.
@@ -3623,7 +3893,12 @@ components:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
+        defaults:
+          description: The weights to use where neither this list nor the request
+            sets one.
+          anyOf:
+          - $ref: '#/components/schemas/WeightDefaults'
+          - type: 'null'
         model:
           anyOf:
           - description: A model's name, by default the first; or names with weights,
@@ -3635,22 +3910,23 @@ components:
                 type: number
             - type: 'null'
           - type: 'null'
-          default: null
         base:
           anyOf:
           - description: The base of log probabilities.
-            enum:
-            - 2
-            - 10
-            - e
+            anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
         verbatim:
           anyOf:
           - description: Look up words exactly as they are written.
             type: boolean
           - type: 'null'
-          default: null
         context:
           anyOf:
           - description: The preceding text. Its last sentence is conditioned on,
@@ -3659,13 +3935,11 @@ components:
             - type: string
             - type: 'null'
           - type: 'null'
-          default: null
         bos:
           anyOf:
           - description: Start a sentence before the context, or else before the text.
             type: boolean
           - type: 'null'
-          default: null
         ignore_tokens:
           anyOf:
           - description: Tokens that the model skips and the output keeps, such as
@@ -3680,7 +3954,6 @@ components:
               maxItems: 100
             - type: 'null'
           - type: 'null'
-          default: null
         eos:
           anyOf:
           - description: Score the end of the sentence. The default is true, unless
@@ -3689,13 +3962,20 @@ components:
             - type: boolean
             - type: 'null'
           - type: 'null'
-          default: null
         details:
           anyOf:
           - description: Add the score of each token.
             type: boolean
           - type: 'null'
-          default: null
+        offset_unit:
+          anyOf:
+          - description: What `start` and `end` count. JavaScript and Java index by
+              `utf-16`.
+            type: string
+            enum:
+            - code-point
+            - utf-16
+          - type: 'null'
         following:
           anyOf:
           - description: The rest of the sentence, scored after each candidate.
@@ -3703,15 +3983,16 @@ components:
             - type: string
             - type: 'null'
           - type: 'null'
-          default: null
         lm_weight:
           anyOf:
           - description: The weight of the model relative to a candidate's score.
-            type: number
-            minimum: -1.0e+100
-            maximum: 1.0e+100
+              The default is 0.5 for a list that has scores, and otherwise 1.
+            anyOf:
+            - type: number
+              minimum: -1.0e+100
+              maximum: 1.0e+100
+            - type: 'null'
           - type: 'null'
-          default: null
         word_bonus:
           anyOf:
           - description: Added for each word of a candidate.
@@ -3719,7 +4000,6 @@ components:
             minimum: -1.0e+100
             maximum: 1.0e+100
           - type: 'null'
-          default: null
         oov_penalty:
           anyOf:
           - description: Subtracted for each unknown word.
@@ -3727,7 +4007,6 @@ components:
             minimum: -1.0e+100
             maximum: 1.0e+100
           - type: 'null'
-          default: null
         boosts:
           anyOf:
           - description: Words or phrases, and the amount to add for each occurrence.
@@ -3739,7 +4018,6 @@ components:
                 maximum: 1.0e+100
             - type: 'null'
           - type: 'null'
-          default: null
         top_k:
           anyOf:
           - description: The number of paths to return.
@@ -3748,7 +4026,6 @@ components:
               minimum: 1
             - type: 'null'
           - type: 'null'
-          default: null
         score_weights:
           anyOf:
           - description: The weight of each name in `scores`; 1 for a name that is
@@ -3761,7 +4038,6 @@ components:
                 maximum: 1.0e+100
             - type: 'null'
           - type: 'null'
-          default: null
         beam:
           anyOf:
           - description: The maximum number of states at a node; by default, what
@@ -3771,7 +4047,6 @@ components:
               minimum: 1
             - type: 'null'
           - type: 'null'
-          default: null
       required: []
       additionalProperties: false
     DecodeBatchRequest:
@@ -3787,16 +4062,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -3804,9 +4081,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -3825,32 +4102,38 @@ components:
           - type: boolean
           - type: 'null'
         details:
-          description: Add the score of each token.
+          description: 'Add the score of each token. Default: `false`.'
           type: boolean
-          default: false
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
         following:
           description: The rest of the sentence, scored after each candidate.
           anyOf:
           - type: string
           - type: 'null'
         lm_weight:
-          description: The weight of the model relative to a candidate's score.
-          type: number
-          minimum: -1.0e+100
-          maximum: 1.0e+100
-          default: 1.0
+          description: The weight of the model relative to a candidate's score. The
+            default is 0.5 for a list that has scores, and otherwise 1.
+          anyOf:
+          - type: number
+            minimum: -1.0e+100
+            maximum: 1.0e+100
+          - type: 'null'
         word_bonus:
-          description: Added for each word of a candidate.
+          description: 'Added for each word of a candidate. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         oov_penalty:
-          description: Subtracted for each unknown word.
+          description: 'Subtracted for each unknown word. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         boosts:
           description: Words or phrases, and the amount to add for each occurrence.
           anyOf:
@@ -3861,12 +4144,11 @@ components:
               maximum: 1.0e+100
           - type: 'null'
         top_k:
-          description: The number of paths to return.
+          description: 'The number of paths to return. Default: `1`.'
           anyOf:
           - type: integer
             minimum: 1
           - type: 'null'
-          default: 1
         score_weights:
           description: The weight of each name in `scores`; 1 for a name that is absent.
           anyOf:
@@ -3913,13 +4195,11 @@ components:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         model:
           anyOf:
           - type: string
@@ -3927,15 +4207,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - ranking
       - greedy
@@ -3965,6 +4247,7 @@ components:
         oov:
           type: integer
         status:
+          type: string
           enum:
           - ok
           - undefined
@@ -3978,23 +4261,20 @@ components:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         terms:
           anyOf:
           - $ref: '#/components/schemas/Terms'
           - type: 'null'
-          default: null
         per_token:
           anyOf:
           - type: array
             items:
               $ref: '#/components/schemas/Token'
           - type: 'null'
-          default: null
         skipped:
-          description: The number of tokens that were not scored, such as punctuation.
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
           type: integer
-          default: 0
       required:
       - text
       - total
@@ -4034,16 +4314,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -4051,9 +4333,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -4072,32 +4354,36 @@ components:
           - type: boolean
           - type: 'null'
         details:
-          description: Add the score of each token.
+          description: 'Add the score of each token. Default: `false`.'
           type: boolean
-          default: false
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
         following:
           description: The rest of the sentence, scored after each candidate.
           anyOf:
           - type: string
           - type: 'null'
         lm_weight:
-          description: The weight of the model relative to the acoustic score.
+          description: 'The weight of the model relative to the acoustic score. Default:
+            `0.5`.'
           type: number
           minimum: 0
           maximum: 1.0e+100
-          default: 0.5
         word_bonus:
-          description: Added for each word.
+          description: 'Added for each word. Default: `1.5`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 1.5
         oov_penalty:
-          description: Subtracted for each unknown word.
+          description: 'Subtracted for each unknown word. Default: `0.0`.'
           type: number
           minimum: -1.0e+100
           maximum: 1.0e+100
-          default: 0.0
         boosts:
           description: Words or phrases, and the amount to add for each occurrence.
           anyOf:
@@ -4108,40 +4394,50 @@ components:
               maximum: 1.0e+100
           - type: 'null'
         top_k:
-          description: The number of transcripts to return.
+          description: 'The number of transcripts to return. Default: `1`.'
           anyOf:
           - type: integer
             minimum: 1
           - type: 'null'
-          default: 1
         labels:
           description: The label of each column, or a mapping from label to column
-            as in a vocab.json. `|` or a space separates words, `▁` starts one, and
-            `<...>` or `[...]` is never output.
+            as in a vocab.json, which may be nested by language. `|`, a space or `<space>`
+            separates words, the marks of subword pieces are detected, and a special
+            label such as `<unk>` is never output.
           anyOf:
           - type: array
             items:
               type: string
           - type: object
             additionalProperties:
-              type: integer
+              anyOf:
+              - type: integer
+              - type: object
+                additionalProperties:
+                  type: integer
         blank_index:
-          description: The column of the blank. A negative index counts from the end.
-          type: integer
-          default: 0
+          description: 'The column of the blank. A negative index counts from the
+            end. Default: detected from the labels and the frames.'
+          anyOf:
+          - type: integer
+          - type: 'null'
+        language:
+          description: The vocabulary to use if the labels are nested by language,
+            as MMS's are.
+          anyOf:
+          - type: string
+          - type: 'null'
         beam:
-          description: The maximum number of hypotheses in a frame.
+          description: 'The maximum number of hypotheses in a frame. Default: `100`.'
           type: integer
           minimum: 1
           maximum: 100000
-          default: 100
         beam_threshold:
-          description: Once the beam has overflowed, drop hypotheses this far below
-            the best total.
+          description: 'Once the beam has overflowed, drop hypotheses this far below
+            the best total. Default: `12.0`.'
           type: number
           exclusiveMinimum: 0
           maximum: 1.0e+100
-          default: 12.0
         log_probs:
           description: For each frame, the natural log probability or the logit of
             each label.
@@ -4169,6 +4465,7 @@ components:
           - type: number
           - type: 'null'
         status:
+          type: string
           enum:
           - ok
           - undefined
@@ -4178,7 +4475,6 @@ components:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         model:
           anyOf:
           - type: string
@@ -4186,15 +4482,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - next
       - end_probability
@@ -4223,7 +4521,6 @@ components:
           anyOf:
           - type: string
           - type: 'null'
-          default: null
       required:
       - token
       - probability
@@ -4242,16 +4539,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -4259,9 +4558,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -4274,14 +4573,12 @@ components:
             maxItems: 100
           - type: 'null'
         top_k:
-          description: The number of tokens to return.
+          description: 'The number of tokens to return. Default: `10`.'
           type: integer
           minimum: 1
-          default: 10
         prefix:
-          description: Return only tokens that start with this string.
+          description: 'Return only tokens that start with this string. Default: `""`.'
           type: string
-          default: ''
       additionalProperties: false
     Generation:
       title: Generation
@@ -4298,7 +4595,6 @@ components:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
         model:
           anyOf:
           - type: string
@@ -4306,15 +4602,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - samples
       - seed
@@ -4347,16 +4645,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -4364,9 +4664,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -4379,21 +4679,18 @@ components:
             maxItems: 100
           - type: 'null'
         samples:
-          description: The number of continuations.
+          description: 'The number of continuations. Default: `1`.'
           type: integer
           minimum: 1
-          default: 1
         max_tokens:
-          description: The maximum number of tokens in a continuation.
+          description: 'The maximum number of tokens in a continuation. Default: `50`.'
           type: integer
           minimum: 1
-          default: 50
         temperature:
-          description: Divides log probabilities; 0 is greedy.
+          description: 'Divides log probabilities; 0 is greedy. Default: `1.0`.'
           type: number
           minimum: 0
           maximum: 1.0e+100
-          default: 1.0
         top_k:
           description: Sample from this number of most probable tokens; by default
             all.
@@ -4402,11 +4699,11 @@ components:
             minimum: 1
           - type: 'null'
         top_p:
-          description: Sample from the most probable tokens that have this total probability.
+          description: 'Sample from the most probable tokens that have this total
+            probability. Default: `1.0`.'
           type: number
           exclusiveMinimum: 0
           maximum: 1
-          default: 1.0
         seed:
           description: The same seed gives the same samples; by default a random one.
           anyOf:
@@ -4426,6 +4723,10 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Correction'
+        suggestions:
+          type: array
+          items:
+            $ref: '#/components/schemas/Suggestion'
         model:
           anyOf:
           - type: string
@@ -4433,21 +4734,24 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - text
       - corrections
+      - suggestions
     Correction:
       title: Correction
-      description: One edit. `start` and `end` count the characters of the input.
+      description: One edit. `start` and `end` are offsets in the input, in its `offset_unit`.
       type: object
       properties:
         start:
@@ -4483,6 +4787,27 @@ components:
       required:
       - text
       - posterior
+    Suggestion:
+      title: Suggestion
+      description: A doubtful or unknown word that was left as typed. Its offsets
+        are those of the input.
+      type: object
+      properties:
+        start:
+          type: integer
+        end:
+          type: integer
+        original:
+          type: string
+        alternatives:
+          type: array
+          items:
+            $ref: '#/components/schemas/Alternative'
+      required:
+      - start
+      - end
+      - original
+      - alternatives
     CorrectedTexts:
       title: CorrectedTexts
       description: One result for each text, in the order sent.
@@ -4499,17 +4824,60 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - results
+    CorrectedTextResponse:
+      description: 'For `text`: A text with its corrections applied. All its other
+        characters are unchanged.
+
+
+        For `texts`, in `results`: One result for each text, in the order sent.'
+      type: object
+      properties:
+        text:
+          type: string
+        corrections:
+          type: array
+          items:
+            $ref: '#/components/schemas/Correction'
+        suggestions:
+          type: array
+          items:
+            $ref: '#/components/schemas/Suggestion'
+        model:
+          anyOf:
+          - type: string
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+        base:
+          anyOf:
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
+          - type: 'null'
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/CorrectedText'
+      title: CorrectedTextResponse
     CorrectRequest:
       type: object
       properties:
@@ -4523,16 +4891,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -4540,9 +4910,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -4567,12 +4937,11 @@ components:
               type: string
           - type: 'null'
         min_posterior:
-          description: Apply only the corrections that have at least this posterior
-            probability.
+          description: 'Apply only the corrections that have at least this posterior
+            probability. With 1, the text is only checked. Default: `0.5`.'
           type: number
           exclusiveMinimum: 0
           maximum: 1
-          default: 0.5
         keep_words:
           description: Words that are right as they are, in any letter case.
           anyOf:
@@ -4580,6 +4949,21 @@ components:
             items:
               type: string
           - type: 'null'
+        markup:
+          description: 'The format of the text. Only its prose is corrected. Default:
+            `"text"`.'
+          type: string
+          enum:
+          - html
+          - markdown
+          - text
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
       additionalProperties: false
     Completions:
       title: Completions
@@ -4597,15 +4981,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - completions
     Completion:
@@ -4634,16 +5020,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         context:
           description: The preceding text. Its last sentence is conditioned on, and
             not scored.
@@ -4651,9 +5039,9 @@ components:
           - type: string
           - type: 'null'
         bos:
-          description: Start a sentence before the context, or else before the text.
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
           type: boolean
-          default: true
         ignore_tokens:
           description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
           anyOf:
@@ -4666,20 +5054,18 @@ components:
             maxItems: 100
           - type: 'null'
         prefix:
-          description: The typed start of the completion. Its last word may have one
-            typo.
+          description: 'The typed start of the completion. Its last word may have
+            one typo. Default: `""`.'
           type: string
-          default: ''
         max_words:
-          description: The maximum number of words, from the last word of prefix on.
+          description: 'The maximum number of words, from the last word of prefix
+            on. Default: `3`.'
           type: integer
           minimum: 1
-          default: 3
         top_k:
-          description: The number of completions to return.
+          description: 'The number of completions to return. Default: `5`.'
           type: integer
           minimum: 1
-          default: 5
       additionalProperties: false
     Count:
       title: Count
@@ -4691,17 +5077,16 @@ components:
           type: integer
         oov:
           type: integer
-          default: 0
+          description: 'Default: `0`.'
         id:
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
-          default: null
         skipped:
-          description: The number of tokens that were not scored, such as punctuation.
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
           type: integer
-          default: 0
         model:
           anyOf:
           - type: string
@@ -4709,15 +5094,17 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - count
     Counts:
@@ -4736,17 +5123,64 @@ components:
             additionalProperties:
               type: number
           - type: 'null'
-          default: null
         base:
           anyOf:
-          - enum:
-            - 2
-            - 10
-            - e
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
           - type: 'null'
-          default: null
       required:
       - results
+    CountResponse:
+      description: 'For `text`: The number of occurrences of a text in the corpus.
+        `oov` counts its unknown words.
+
+
+        For `texts`, in `results`: The count of each text, in request order.'
+      type: object
+      properties:
+        count:
+          type: integer
+        oov:
+          type: integer
+          description: 'Default: `0`.'
+        id:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: 'null'
+        skipped:
+          description: 'The number of tokens that were not scored, such as punctuation.
+            Default: `0`.'
+          type: integer
+        model:
+          anyOf:
+          - type: string
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+        base:
+          anyOf:
+          - anyOf:
+            - type: string
+              enum:
+              - e
+            - type: integer
+              enum:
+              - 2
+              - 10
+          - type: 'null'
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/Count'
+      title: CountResponse
     CountRequest:
       type: object
       properties:
@@ -4760,16 +5194,18 @@ components:
               type: number
           - type: 'null'
         base:
-          description: The base of log probabilities.
-          enum:
-          - 2
-          - 10
-          - e
-          default: e
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
         verbatim:
-          description: Look up words exactly as they are written.
+          description: 'Look up words exactly as they are written. Default: `false`.'
           type: boolean
-          default: false
         text:
           description: Consecutive words. A leading `<s>` or a trailing `</s>` anchors
             them.
@@ -4837,13 +5273,13 @@ components:
             - type: array
               items:
                 type: number
-          default: {}
+          description: 'Default: `{}`.'
         case:
           type: string
-          default: keep
+          description: 'Default: `"keep"`.'
         prose:
           type: boolean
-          default: false
+          description: 'Default: `false`.'
       required:
       - name
       - kind
@@ -4874,6 +5310,7 @@ components:
       type: object
       properties:
         status:
+          type: string
           enum:
           - ok
       required:
