@@ -33,6 +33,7 @@ from ngramd.training.convert import convert
 from ngramd.training.corpus import VocabularyConfig
 from ngramd.training.merging.added_words import add_words
 from ngramd.training.merging.components import (
+    estimate_merged_perplexity,
     get_mergeable_model,
     keep_unk_probability,
     list_components,
@@ -51,7 +52,7 @@ MIN_FITTED_WEIGHT = 0.01  # for either model, so that a short held-out text disc
 SAMPLE_SEGMENT_COUNT, MAX_SEGMENT_LINES = 8, 1_000
 SPOOL_CHUNK_CHARACTERS = 1 << 20
 IMPORTED_BASE_NAME = "imported-base.ngram"
-MIN_WORDS_TO_INFER_CASE = 1_000
+MIN_WORDS_TO_INFER_CASE, MIN_LETTERS_TO_INFER_CASE = 1_000, 20
 MAX_CASE_EXCEPTIONS = 0.001  # the fraction of words in the other case, such as [NOISE]
 
 
@@ -157,7 +158,9 @@ class _CorpusTrainer:
         if self.weight is None:
             mixture = limit_corpus_weight(mixture, self.general_texts)
             trial = Mixture(trial.models, mixture.weights.values(), union=trial.union)
-        return _Interpolation(mixture, sample_texts, trial.pooled_perplexity(sample_texts))
+        return _Interpolation(
+            mixture, sample_texts, estimate_merged_perplexity(trial, sample_texts)
+        )
 
     def _train_mixture(self, sources: Iterable[Source], heldout_texts: list[str]) -> Mixture:
         """Return `base` mixed with a model of `sources`.
@@ -237,12 +240,13 @@ def _infer_case(model: Model) -> Case:
     """
     tokenizer = model.stored.tokenizer
     words = [word for word in model.vocabulary() if word not in SPECIAL_TOKENS]
-    if tokenizer.case != "keep" or not tokenizer.has_word_units:
+    if tokenizer.case != "keep" or not tokenizer.has_oov_fallback:
         return tokenizer.case
+    min_count = MIN_WORDS_TO_INFER_CASE if tokenizer.has_word_units else MIN_LETTERS_TO_INFER_CASE
     upper_count = sum(word != word.lower() for word in words)
     lower_count = sum(word != word.upper() for word in words)
     minority, majority = sorted([upper_count, lower_count])
-    if majority < MIN_WORDS_TO_INFER_CASE or minority > MAX_CASE_EXCEPTIONS * majority:
+    if majority < min_count or minority > MAX_CASE_EXCEPTIONS * majority:
         return "keep"
     return "lower" if lower_count > upper_count else "upper"
 

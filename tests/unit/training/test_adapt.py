@@ -253,3 +253,21 @@ def test_unknown_word_keeps_most_of_its_probability_from_the_base(base, output):
     adapted = ngramd.adapt(base, [f"new{index}" for index in range(500)], output, weight=0.5)
     before, after = (model.probability("zebra", context="", bos=False) for model in (base, adapted))
     assert after == approx(0.5 * 0.9 * before, rel=0.05)
+
+
+def test_adapt_reports_the_sample_perplexity_of_the_merged_model(base, output):
+    lines = [" ".join(f"w{row} new{row}x{column}" for column in range(20)) for row in range(4)]
+    adapted = ngramd.adapt(base, lines, output, weight=0.1)
+    without_sample = ngramd.adapt(base, lines[:-1], output.with_stem("trial"), weight=0.1)
+    expected = without_sample.perplexity(lines[-1])
+    # A merged model only approximates its mixture. Equal shares of <unk> are off by a factor.
+    assert adapted.heldout_perplexity.perplexity == approx(expected, rel=0.3)
+
+
+def test_adapt_normalizes_raw_text_for_a_model_of_lowercase_letters(train, output):
+    corpus = ["the quick brown fox jumps over the lazy dog", "it's a fox"]
+    base = train(corpus, order=3, tokenizer="characters", smoothing="witten-bell")
+    raw = ngramd.adapt(base, ["The café, however, shut. It\u2019s late!"], output, weight=0.5)
+    clean_lines = ["the café however shut", "it's late"]
+    clean = ngramd.adapt(base, clean_lines, output.with_stem("clean"), weight=0.5)
+    assert raw.info.fingerprint == clean.info.fingerprint

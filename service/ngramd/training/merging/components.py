@@ -1,8 +1,10 @@
 """The models that are merged, and the mapping between their words and the merged vocabulary."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ngramd.common.arrays import Array, Float32Array, Float64Array, Int32Array, compute_exp10
 from ngramd.errors import InputError
@@ -10,6 +12,7 @@ from ngramd.mixture import Mixture
 from ngramd.model import Model
 from ngramd.models.ngram.lookup import NO_UNK_LOG10
 from ngramd.models.ngram.model import NgramModel
+from ngramd.schema.results import Perplexity
 from ngramd.vocabulary.vocabulary import EOS, FIRST_WORD, UNK
 
 KEPT_UNK_FRACTION = 0.9
@@ -81,6 +84,34 @@ def keep_unk_probability(component: MergeComponent) -> MergeComponent:
     log_fractions[is_new] = np.log10((1 - KEPT_UNK_FRACTION) / new_count)
     log_fractions[UNK] = np.log10(KEPT_UNK_FRACTION)
     return component._replace(log_fractions=log_fractions)
+
+
+def estimate_merged_perplexity(mixture: Mixture, texts: list[str]) -> Perplexity:
+    """Return the perplexity of `texts` as if `mixture`'s first model had `keep_unk_probability`."""
+    result = mixture.pooled_perplexity(texts)
+    share_count = len(mixture.union.components[0].unknown_ids)
+    if share_count == 1 or not (result.oov and result.perplexity and result.log_probability):
+        return result
+    base_weight, *other_weights = mixture.weights.values()
+    base = Mixture(mixture.models, [1] + [0] * len(other_weights), union=mixture.union)
+    mixed_probs, base_probs = (_list_unknown_probabilities(m, texts) for m in (mixture, base))
+    added_probs = base_weight * base_probs * (KEPT_UNK_FRACTION * share_count - 1)
+    log_probability = result.log_probability + float(np.log1p(added_probs / mixed_probs).sum())
+    cross_entropy = -log_probability / result.tokens
+    return replace(
+        result,
+        log_probability=log_probability,
+        perplexity=math.exp(cross_entropy),
+        cross_entropy_bits=cross_entropy / math.log(2),
+    )
+
+
+def _list_unknown_probabilities(mixture: Mixture, texts: list[str]) -> Float64Array:
+    """Return the probability of each unknown token of `texts`."""
+    scores: Any = mixture.explain(texts, measure="log_probability")
+    tokens = (token for score in scores.results for token in score.per_token)
+    probabilities: Float64Array = np.exp([token.log_probability for token in tokens if token.oov])
+    return probabilities
 
 
 def compute_unigram_log_probs(components: list[MergeComponent]) -> Float32Array:

@@ -1,4 +1,4 @@
-"""Tokenizing raw text for a `whitespace` model, whose own corpus another program had tokenized.
+"""Tokenizing raw text for a model whose own corpus another program had tokenized.
 
 Such a model scores `market,` as `market`, by the OOV fallback. If it learned `market,` as a word,
 that word would have none of the contexts of `market`. So new text is split as a query is.
@@ -10,10 +10,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import regex
+
 from ngramd.formats.records.texts import read_evaluation_texts
 from ngramd.model import Model
 from ngramd.schema.results import Token
-from ngramd.tokenization.unicode import normalize_apostrophes
+from ngramd.tokenization.state import SPLIT_CHARACTERS
+from ngramd.tokenization.unicode import SPACE_TOKEN, normalize_apostrophes
 from ngramd.vocabulary.vocabulary import EOS, SPECIAL_TOKENS
 
 # Fractions of the vocabulary. A model of untokenized text has several times the first.
@@ -21,6 +24,8 @@ MIN_PUNCTUATED_FRACTION = 0.05
 MIN_COMPOUND_FRACTION = 0.001
 TEXTS_PER_BATCH = 1_000
 _PUNCTUATED_WORD = re.compile(r"\w[,.;:!?]$", re.MULTILINE)
+_CLAUSE_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}")
+_PUNCTUATION = regex.compile(r"\p{P}")
 _JOINER = re.compile(r"(?<=[^\W_])(?:[^\w\s']|_)(?=[^\W_])")
 _SYMBOL = re.compile(r"[^\w\s']|_|\B'|'\B")  # anything but an apostrophe inside a word
 _TAG = r"(?<!\S)(?:\[[\w/-]+\]|<[\w/-]+>)(?!\S)"  # such as [noise]
@@ -29,7 +34,12 @@ _WORD_CHARACTER = re.compile(r"[^\W_]")
 
 
 def expects_split_punctuation(base: Model) -> bool:
-    """Return whether `base` is a `whitespace` model whose words do not end in punctuation."""
+    """Return whether `base` is a `whitespace` model whose words do not end in punctuation.
+
+    So does a model of characters that has no punctuation.
+    """
+    if base.stored.tokenizer.split_mode == SPLIT_CHARACTERS:
+        return not any(map(_CLAUSE_PUNCTUATION.fullmatch, base.vocabulary()))
     if not base.stored.tokenizer.expects_tokens:
         return False
     words = list(base.vocabulary())
@@ -46,7 +56,10 @@ def tokenize_lines(base: Model, lines: Iterable[str]) -> Iterator[str]:
         raw_texts = [batch[index] for index in raw_indices]
         scores: Any = base.explain(raw_texts, measure="log_probability")
         for index, score in zip(raw_indices, scores.results, strict=True):
-            batch[index] = _join_tokens(batch[index], score.per_token, kept_pattern)
+            if base.stored.tokenizer.counts_spaces:
+                batch[index] = _join_characters(batch[index], score.per_token)
+            else:
+                batch[index] = _join_tokens(batch[index], score.per_token, kept_pattern)
         for sentence in "\n".join(batch).split("\n"):
             yield from (sentence, "") if prose else (sentence,)
 
@@ -88,6 +101,19 @@ def _join_tokens(text: str, tokens: list[Token], kept_pattern: re.Pattern[str]) 
             words.append(word)
             previous_end = end
     return " ".join(words)
+
+
+def _join_characters(text: str, tokens: list[Token]) -> str:
+    """Return the `tokens` of `text`, a line for each sentence, without unknown punctuation."""
+    characters = []
+    for token in tokens:
+        if token.token == SPECIAL_TOKENS[EOS] and not token.oov:
+            characters.append("\n")
+        elif not token.oov:
+            characters.append(_get_spelling(text, token))
+        else:
+            characters.append(_PUNCTUATION.sub("", text[token.start : token.end]))
+    return "".join(characters).replace(SPACE_TOKEN, " ")
 
 
 def _get_spelling(text: str, token: Token) -> str:
