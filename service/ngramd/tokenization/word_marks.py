@@ -2,7 +2,7 @@
 
 WORD_START = "▁"  # SentencePiece's prefix of a word's first piece
 _SEPARATORS = frozenset(
-    {"|", " ", WORD_START, "<space>", "[space]", "<sp>", "[sp]", "<spc>", "[spc]"}
+    {"|", " ", "␣", WORD_START, "<space>", "[space]", "<sp>", "[sp]", "<spc>", "[spc]"}
 )
 
 

@@ -297,6 +297,19 @@ def test_decode_ctc_with_labels_of_other_alphabet_raises_input_error(models, nam
         models[name].decode_ctc(spell_frames(letters[:2], labels, "<blank>"), labels)
 
 
+@pytest.mark.parametrize("name", ["whitespace", "characters"])
+def test_decode_ctc_with_phonetic_labels_raises_input_error(models, name):
+    labels = ["<blank>", "|", *LETTERS, "ð", "ə", "\u026a", "ɚ"]
+    with pytest.raises(ngramd.InputError, match="trained on phonemes"):
+        models[name].decode_ctc(spell_text("ðə m\u026alɚ", labels, "<blank>", "|"), labels)
+    assert get_text(models[name], spell_text(TEXT, labels, "<blank>", "|"), labels) == TEXT
+
+
+def test_decode_ctc_separates_words_at_the_open_box(model):
+    labels = ["<blank>", "␣", *LETTERS]
+    assert get_text(model, spell_text("the baker", labels, "<blank>", "␣"), labels) == "the baker"
+
+
 def test_decode_ctc_with_letters_stored_as_words_error_names_tokenizer(train):
     model = train([" ".join(line.replace(" ", "|")) for line in CORPUS], smoothing="witten-bell")
     with pytest.raises(ngramd.InputError, match="--tokenizer characters"):

@@ -16,6 +16,7 @@ from ngramd.decoding.ctc.emissions import Emissions, read_emissions, to_matrix
 from ngramd.decoding.ctc.hypotheses import Fusion
 from ngramd.decoding.ctc.lexicon import Lexicon, build_minimal_lexicon
 from ngramd.decoding.ctc.lexicon_cache import get_lexicon
+from ngramd.decoding.ctc.spelling_check import check_phonetic_letters
 from ngramd.decoding.ctc.traces import LABEL, read_best_texts
 from ngramd.decoding.step_scorer import ScoringSession
 from ngramd.errors import InputError
@@ -111,6 +112,8 @@ def _decode_greedily(scorer: Scorer, lexicon: Lexicon, winners: Int64Array) -> s
     labels = [label for label, _ in itertools.groupby(winners.tolist())]
     words = lexicon.decode_words(vocabulary, labels)
     text = " ".join(words)
+    if scorer.tokenizer.has_oov_fallback:  # otherwise its tokens can spell any character
+        check_phonetic_letters(text, vocabulary)
     if lexicon.has_letter_words:
         unknown_words = [word for word in words if len(word) > 2 and word not in vocabulary]
         if 2 * sum(map(len, unknown_words)) > len(text):

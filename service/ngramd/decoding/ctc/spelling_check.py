@@ -1,5 +1,6 @@
 """Checking that labels can spell the tokens of a model. Otherwise all their words are unknown."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
@@ -7,13 +8,15 @@ import numpy as np
 
 from ngramd.common.arrays import Float64Array
 from ngramd.errors import InputError
-from ngramd.vocabulary.vocabulary import FIRST_WORD
+from ngramd.vocabulary.vocabulary import FIRST_WORD, Vocabulary
 
 SAMPLE_SIZE = 1000  # of the most probable tokens
 MIN_SPELLED_FRACTION = 0.1  # of the sample's probability
 # Fewer labels may be meant to spell only a few words, such as commands. They need only share the
 # model's script.
 MIN_ALPHABET_SIZE = 20
+MIN_PHONETIC_LETTERS = 3  # distinct ones in a text; a foreign name may have fewer
+_PHONETIC_LETTER = re.compile("[ɐ-ʯˈˌː]")  # Unicode's IPA Extensions, stress and length
 
 
 def select_sample(log_probs: Float64Array) -> list[int]:
@@ -46,6 +49,22 @@ def check_spelling(
             "labels cannot spell the model's most probable tokens, so it could not score any "
             "transcript. Use a model of the labels' language and script; for phonemes, one trained "
             "on phonemes.",
+            "labels",
+        )
+
+
+def check_phonetic_letters(text: str, vocabulary: Vocabulary) -> None:
+    """Raise an InputError if `text` is in the phonetic alphabet, and no token of `vocabulary` is.
+
+    Such labels pass `check_spelling`, because they include most Latin letters.
+    """
+    letters = sorted(set(_PHONETIC_LETTER.findall(text)))
+    if len(letters) < MIN_PHONETIC_LETTERS:
+        return
+    if not any(_PHONETIC_LETTER.search(token.lower()) for token in vocabulary):
+        raise InputError(
+            f"The frames spell phonemes such as {', '.join(letters[:MIN_PHONETIC_LETTERS])}, which "
+            "no token of the model has. For such labels, use a model trained on phonemes.",
             "labels",
         )
 
