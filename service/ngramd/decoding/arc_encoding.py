@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Array, BoolArray, Float64Array, Int32Array, Int64Array
-from ngramd.decoding.graph import Graph, PositionedArcs, locate_arcs
+from ngramd.decoding.arc_prefixes import PREFIXES, compute_transitions
+from ngramd.decoding.graph import Graph, PositionedArcs, locate_arcs, split_by_state
 from ngramd.decoding.inputs import LatticeColumns
 from ngramd.ranking.batching import ZEROS
 from ngramd.ranking.boost_automaton import BoostedTexts, get_unboosted_texts
@@ -17,15 +18,16 @@ from ngramd.ranking.boosts import (
     match_tokens,
     subtract_boosted_spelling_costs,
 )
-from ngramd.ranking.features import TextTerms, compute_term_table, count_words, get_weights
+from ngramd.ranking.features import TextTerms, compute_term_table, get_weights
 from ngramd.schema.requests import DecodeOptions
 from ngramd.scoring.scorer import ContextState, Scorer
-from ngramd.tokenization.base import INSIDE_SENTENCE
+from ngramd.tokenization.base import INSIDE_SENTENCE, SENTENCE_START, Tokenizer
 from ngramd.tokenization.boundaries import HAS_TERMINATOR, OOV, SPELLING_COST, TOKENS, WORDS
 from ngramd.tokenization.encoder import EncodedBatch
 from ngramd.tokenization.ignored_tokens import remove_ignored_tokens
 from ngramd.tokenization.sentences import is_sentence_end
-from ngramd.tokenization.unicode import TERMINATOR_CHARACTER, WORD_CHARACTER
+from ngramd.tokenization.state import SPLIT_CHARACTERS
+from ngramd.tokenization.unicode import TERMINATOR_CHARACTER
 from ngramd.vocabulary.vocabulary import BOS, EOS, SPECIAL_TOKENS, UNK
 
 
@@ -52,8 +54,11 @@ def encode_arcs(
     options: DecodeOptions,
 ) -> EncodedArcs:
     """Return the tokens and terms of the arcs in `columns`. List i follows `contexts[i]`."""
+    tokenizer = scorer.tokenizer
+    uses_words = bool(options.word_bonus or options.details or options.terms)
+    counts_words = uses_words and scorer.get_word_scorer() is not scorer
+    arcs, prefixes = _position_arcs(scorer, columns, options, counts_words)
     texts, scores = columns.texts, columns.candidates.scores
-    arcs = locate_arcs(columns.graph, len(texts), _find_empty_arcs(scorer, columns, options))
     original_arcs = np.arange(len(texts)) if arcs.original_arcs is None else arcs.original_arcs
     if arcs.original_arcs is not None:
         texts = list(map(texts.__getitem__, original_arcs.tolist()))
@@ -64,15 +69,25 @@ def encode_arcs(
             return values
         return np.repeat(values, np.diff(columns.arc_bounds))[original_arcs]
 
-    following, is_ended = scorer.encode_following(options), arcs.is_last
+    following = scorer.encode_following(options)
+    has_suffix: int | Array = True
     if following is not None:
-        suffix_token_count = int(np.count_nonzero(is_ended)) * (int(following.offsets[1]) - 1)
+        suffix_token_count = int(np.count_nonzero(arcs.is_last)) * (int(following.offsets[1]) - 1)
         scorer.check_token_count(start.tokens + suffix_token_count, options.details)
     elif options.eos is not None:
-        is_ended = is_ended & options.eos
+        has_suffix = options.eos
     elif contexts.count(None) < len(contexts):
-        is_ended = is_ended & np.asarray(expand_to_arcs([text is None for text in contexts]))
-    junctions = np.where(arcs.is_first, expand_to_arcs(start.continues), INSIDE_SENTENCE)
+        has_suffix = expand_to_arcs([text is None for text in contexts])
+    is_ended = np.logical_and(arcs.is_last, has_suffix)
+    start_junctions = expand_to_arcs(start.continues)
+    if prefixes is None:
+        junctions = np.where(arcs.is_first, start_junctions, INSIDE_SENTENCE)
+    else:
+        # Spaces at SENTENCE_START are no tokens. Nor are those before a first word, or `</s>`.
+        has_added_space = expand_to_arcs(columns.has_whole_words)
+        start_junctions = np.where(has_added_space, SENTENCE_START, start_junctions)
+        junctions = _compute_junctions(tokenizer, prefixes, start_junctions)
+        junctions[np.logical_and(arcs.is_trailing, has_suffix)] = SENTENCE_START
     encoded = scorer.encode_texts(
         texts, is_ended, options.verbatim, "slots", following, junctions, options.ignore_tokens
     )
@@ -80,9 +95,9 @@ def encode_arcs(
 
     if b"s>" in encoded.source.utf8:
         _replace_inner_special_tokens(encoded, arcs)
-    if count_words(scorer, encoded, options) and scorer.tokenizer.counts_spaces:
-        _count_split_words_once(encoded, encoded.source.texts, arcs)
-    break_rows = _find_sentence_breaks(encoded, arcs) if scorer.tokenizer.has_word_units else []
+    if counts_words:
+        encoded.text_counts[:, WORDS] = _count_words(scorer, encoded.source.texts, arcs, prefixes)
+    break_rows = _find_sentence_breaks(encoded, arcs) if tokenizer.has_word_units else []
     if break_rows:
         encoded.text_counts[break_rows, TOKENS] += 1
     ids, offsets = _append_to_rows(encoded.ids, encoded.offsets, break_rows, [EOS, BOS])
@@ -122,21 +137,42 @@ def _match_arcs(
     return match_characters(scorer, boosts, texts, arcs.is_first, arcs.is_last, verbatim)
 
 
+def _position_arcs(
+    scorer: Scorer, columns: LatticeColumns, options: DecodeOptions, counts_words: bool
+) -> tuple[PositionedArcs, Int64Array | None]:
+    """Return the arcs of `columns`, and each one's index in PREFIXES if its encoding needs that."""
+    tokenizer = scorer.tokenizer
+    texts = remove_ignored_tokens(columns.texts, options.ignore_tokens, options.verbatim)
+    # Spaces before `following` are tokens of a model whose units are not words.
+    ignores_spaces = tokenizer.has_word_units or (
+        tokenizer.counts_spaces and options.following is None
+    )
+    stripped_texts = list(map(str.strip, texts))
+    is_empty = _find_empty_arcs(
+        tokenizer, stripped_texts if ignores_spaces else texts, columns.arc_bounds
+    )
+    arcs = locate_arcs(columns.graph, len(texts), is_empty)
+    if not tokenizer.counts_spaces or (not counts_words and stripped_texts == list(texts)):
+        return arcs, None
+    transitions = compute_transitions(texts)
+    if arcs.original_arcs is not None:
+        transitions = transitions[arcs.original_arcs]
+    return split_by_state(arcs, transitions)
+
+
 def _find_empty_arcs(
-    scorer: Scorer, columns: LatticeColumns, options: DecodeOptions
+    tokenizer: Tokenizer, texts: Sequence[str], arc_bounds: list[int]
 ) -> BoolArray | None:
-    """Return a mask of the arcs of `columns` that are empty without `options.ignore_tokens`.
+    """Return a mask of the empty `texts`, which belong to the lists between `arc_bounds`.
 
     Only lists in which an arc's encoding depends on its position are included. Returns None if no
     arc is empty or there is no such list.
     """
-    tokenizer = scorer.tokenizer
-    texts = remove_ignored_tokens(columns.texts, options.ignore_tokens, options.verbatim)
     if "" not in texts:
         return None
     depends_on_position = np.ones(len(texts), np.bool_)
     if tokenizer.has_word_units and not tokenizer.prose:
-        for start, end in itertools.pairwise(columns.arc_bounds):
+        for start, end in itertools.pairwise(arc_bounds):
             joined = "".join(texts[start:end])
             depends_on_position[start:end] = "s>" in joined or bool(
                 TERMINATOR_CHARACTER.search(joined)
@@ -145,6 +181,19 @@ def _find_empty_arcs(
         return None
     depends_on_position &= [not text for text in texts]
     return depends_on_position
+
+
+def _compute_junctions(tokenizer: Tokenizer, prefixes: Int64Array, start_junctions: Array) -> Array:
+    """Return the junction of each arc after its item of `prefixes`, which index PREFIXES.
+
+    If a run of spaces is one token, an arc that continues the run starts at SENTENCE_START.
+    """
+    is_blank = np.array([not prefix.strip() for prefix in PREFIXES])[prefixes]
+    junctions = np.where(is_blank, start_junctions, INSIDE_SENTENCE)
+    if tokenizer.split_mode == SPLIT_CHARACTERS:
+        follows_space = np.array([prefix.endswith(" ") for prefix in PREFIXES])[prefixes]
+        junctions[follows_space] = SENTENCE_START
+    return junctions
 
 
 def _replace_inner_special_tokens(encoded: EncodedBatch, arcs: PositionedArcs) -> None:
@@ -167,17 +216,26 @@ def _replace_inner_special_tokens(encoded: EncodedBatch, arcs: PositionedArcs) -
         )
 
 
-def _count_split_words_once(
-    encoded: EncodedBatch, texts: Sequence[str], arcs: PositionedArcs
-) -> None:
-    """Adjust the word counts in `encoded` so that a word spanning several `texts` counts once.
+def _count_words(
+    scorer: Scorer, texts: Sequence[str], arcs: PositionedArcs, prefixes: Int64Array | None
+) -> Int64Array:
+    """Return the number of words that start in each of `texts`, those of `arcs`.
 
-    It counts in the arc with the preceding space, or in the one flagged by `arcs.is_first`.
+    Each is counted beside a placeholder word on each side where its path has more text, because
+    punctuation is a word only if it is the whole text.
     """
-    continues_word = np.array([bool(WORD_CHARACTER.match(text)) for text in texts])
-    ends_with_space = np.array([text[-1:].isspace() for text in texts])
-    encoded.text_counts[:, WORDS] -= continues_word & ~arcs.is_first
-    encoded.text_counts[:, WORDS] += ends_with_space & ~arcs.is_last
+    padded = list(texts)
+    for row in np.flatnonzero(~arcs.is_first).tolist():
+        prefix = "a" if prefixes is None else PREFIXES[prefixes[row]]
+        padded[row] = scorer.tokenizer.concatenate_texts([prefix, padded[row]])
+    for row in np.flatnonzero(~arcs.is_last).tolist():
+        padded[row] += " a"
+    has_prefix = ~arcs.is_first
+    if prefixes is not None:
+        has_prefix &= np.array([bool(prefix.strip()) for prefix in PREFIXES])[prefixes]
+    encoded = scorer.get_word_scorer().encode_texts(padded, False, True, "candidates")
+    word_counts: Int64Array = encoded.text_counts[:, WORDS] - has_prefix - ~arcs.is_last
+    return word_counts
 
 
 def _find_sentence_breaks(encoded: EncodedBatch, arcs: PositionedArcs) -> list[int]:

@@ -12,7 +12,7 @@ from ngramd.decoding.arc_encoding import encode_arcs
 from ngramd.decoding.backward import PATH_BOOST, PATH_LOG_PROB
 from ngramd.decoding.forward import ArcScores
 from ngramd.decoding.graph import iter_paths, measure_paths
-from ngramd.decoding.inputs import has_only_empty_path, read_lattices
+from ngramd.decoding.inputs import has_only_empty_path, join_arc_texts, read_lattices
 from ngramd.decoding.lattice_search import SearchBounds, SearchResult, search_lattices
 from ngramd.jit import kernel
 from ngramd.ranking.batching import deduct_token_budget, get_contexts, group_within_limit
@@ -101,7 +101,7 @@ class _DecodeGroup:
     ) -> None:
         self.scorer, self.lists, self.options = scorer, lists, options
         self.top_k = min(options.top_k or 1, MAX_PATH_COUNT)
-        self.columns = read_lattices(lists, scorer.model.vocabulary, options, first_list_index)
+        self.columns = read_lattices(lists, scorer, options, first_list_index)
         self.contexts = get_contexts(lists, options)
         has_context = self.contexts.count(None) < len(lists)
         self.start = scorer.compute_context_state(self.contexts if has_context else None, options)
@@ -166,7 +166,9 @@ class _DecodeGroup:
         choices = self.columns.choice_indices[original_arcs]
         text_counts = _sum_rows(self.arcs.text_counts, result.path_arcs, result.arc_bounds)
         scale, paths = get_log_base_factor(self.options.base), []
-        for (first, end), (total, log_prob, posterior, _), counts in zip(
+        list_indices = np.repeat(np.arange(len(self.lists)), np.diff(result.path_bounds))
+        for index, (first, end), (total, log_prob, posterior, _), counts in zip(
+            list_indices.tolist(),
             itertools.pairwise(result.arc_bounds.tolist()),
             result.path_values.tolist(),
             text_counts.tolist(),
@@ -174,7 +176,7 @@ class _DecodeGroup:
         ):
             check_cancellation()
             path = Path(
-                self.scorer.tokenizer.concatenate_texts(texts[first:end].tolist()),
+                join_arc_texts(self.scorer, self.lists[index], texts[first:end].tolist()),
                 choices[first:end].tolist(),
                 total,
                 posterior,
@@ -209,7 +211,7 @@ class _DecodeGroup:
         scores = columns.candidates.scores
         candidates: list[str | CandidateItem] = [
             CandidateItem(
-                self.scorer.tokenizer.concatenate_texts([columns.texts[arc] for arc in arcs]),
+                join_arc_texts(self.scorer, self.lists[index], [columns.texts[a] for a in arcs]),
                 float(scores[arcs].sum()) if len(scores) else 0.0,
             )
             for arcs in paths

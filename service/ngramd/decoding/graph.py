@@ -49,12 +49,16 @@ class Graph(NamedTuple):
 
 
 class PositionedArcs(NamedTuple):
-    """A graph in which each arc has the same position in the text of every path through it."""
+    """A graph in which each arc has the same position in the text of every path through it.
+
+    The arrays are indexed by the input arcs of `graph`.
+    """
 
     graph: Graph
-    original_arcs: Int64Array | None  # by input arc of `graph`; None if they are the original ones
-    is_first: BoolArray  # by input arc of `graph`: whether no text precedes it
-    is_last: BoolArray  # likewise: whether it carries the end of the text
+    original_arcs: Int64Array | None  # None if no arc was copied
+    is_first: BoolArray  # whether no text precedes it
+    is_last: BoolArray  # whether it carries the end of the text
+    is_trailing: BoolArray  # whether it follows the end of the text
 
 
 def build_graph(
@@ -106,10 +110,10 @@ def locate_arcs(graph: Graph, arc_count: int, is_empty: BoolArray | None = None)
     refer to a path's first and last non-empty arcs. Each node is then split into three copies
     (before, inside and after the text), and the paths map one to one to those of `graph`.
     """
+    leaves_start, enters_end = _flag_outer_arcs(graph, arc_count)
     if is_empty is None:
-        return PositionedArcs(graph, None, *_flag_outer_arcs(graph, arc_count))
-    enters_end = _flag_outer_arcs(graph, arc_count)[1][graph.input_arcs]
-    is_empty = is_empty[graph.input_arcs]
+        return PositionedArcs(graph, None, leaves_start, enters_end, np.zeros_like(enters_end))
+    enters_end, is_empty = enters_end[graph.input_arcs], is_empty[graph.input_arcs]
     # A path without text changes phase on its final arc, which thus carries the end of the text.
     transitions = [
         (BEFORE_TEXT, BEFORE_TEXT, is_empty),
@@ -121,27 +125,56 @@ def locate_arcs(graph: Graph, arc_count: int, is_empty: BoolArray | None = None)
     ]
     source_phases, target_phases, is_allowed = map(np.array, zip(*transitions, strict=True))
     arcs, transition_indices = np.nonzero(is_allowed.T)
-    source_phases, target_phases = (
-        source_phases[transition_indices],
-        target_phases[transition_indices],
-    )
-    node_bounds = graph.node_bounds * PHASE_COUNT
-    copies = build_graph(
-        ArcList(
-            graph.sources[arcs] * PHASE_COUNT + source_phases,
-            graph.targets[arcs] * PHASE_COUNT + target_phases,
-            node_bounds,
-            node_bounds[:-1] + BEFORE_TEXT,
-            node_bounds[1:] - PHASE_COUNT + AFTER_TEXT,
-        )
-    )
-    retained = copies.input_arcs
+    sources, targets = source_phases[transition_indices], target_phases[transition_indices]
+    copies, retained = _split_nodes(graph, PHASE_COUNT, arcs, sources, targets)
+    is_trailing = sources[retained] == AFTER_TEXT
     return PositionedArcs(
-        copies._replace(input_arcs=np.arange(len(retained))),
+        copies,
         graph.input_arcs[arcs[retained]],
-        source_phases[retained] == BEFORE_TEXT,
-        (source_phases[retained] != AFTER_TEXT) & (target_phases[retained] == AFTER_TEXT),
+        sources[retained] == BEFORE_TEXT,
+        ~is_trailing & (targets[retained] == AFTER_TEXT),
+        is_trailing,
     )
+
+
+def split_by_state(
+    arcs: PositionedArcs, next_states: Int64Array
+) -> tuple[PositionedArcs, Int64Array]:
+    """Return `arcs` with a copy of each for every automaton state before it, and those states.
+
+    A path starts in state 0, and input arc i leads from state s to `next_states[i, s]`.
+    """
+    graph, state_count = arcs.graph, next_states.shape[1]
+    copied_arcs, states = np.divmod(np.arange(len(graph.sources) * state_count), state_count)
+    input_arcs = graph.input_arcs[copied_arcs]
+    enters_end = _flag_outer_arcs(graph, len(next_states))[1][input_arcs]
+    targets = np.where(enters_end, state_count - 1, next_states[input_arcs, states])
+    copies, retained = _split_nodes(graph, state_count, copied_arcs, states, targets)
+    rows = input_arcs[retained]
+    original_arcs = rows if arcs.original_arcs is None else arcs.original_arcs[rows]
+    flags = arcs.is_first[rows], arcs.is_last[rows], arcs.is_trailing[rows]
+    return PositionedArcs(copies, original_arcs, *flags), states[retained]
+
+
+def _split_nodes(
+    graph: Graph,
+    copy_count: int,
+    arcs: Int64Array,
+    source_copies: Int64Array,
+    target_copies: Int64Array,
+) -> tuple[Graph, Int64Array]:
+    """Return a graph with `copy_count` copies of each node, and its arcs' indices in `arcs`.
+
+    Arc `arcs[i]` of `graph` leads from copy `source_copies[i]` to copy `target_copies[i]`. A path
+    leads from the first copy of a start node to the last copy of an end node.
+    """
+    node_bounds = graph.node_bounds * copy_count
+    sources = graph.sources[arcs] * copy_count + source_copies
+    targets = graph.targets[arcs] * copy_count + target_copies
+    copies = build_graph(
+        ArcList(sources, targets, node_bounds, node_bounds[:-1], node_bounds[1:] - 1)
+    )
+    return copies._replace(input_arcs=np.arange(len(copies.input_arcs))), copies.input_arcs
 
 
 def iter_paths(graph: Graph, lattice: int) -> Iterator[list[int]]:

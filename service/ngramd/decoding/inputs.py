@@ -11,6 +11,7 @@ from ngramd.decoding.graph import ArcList, Graph, build_graph
 from ngramd.errors import InputError
 from ngramd.ranking.batching import CandidateColumns, read_candidates
 from ngramd.schema.requests import CandidateItem, DecodeList, Lattice, LatticeArc, RankOptions
+from ngramd.scoring.scorer import Scorer
 from ngramd.vocabulary.vocabulary import Vocabulary
 
 # How Kaldi, HTK and SRILM write the empty choice.
@@ -28,6 +29,7 @@ class LatticeColumns(NamedTuple):
     texts: Sequence[str]  # as scored: an epsilon token is ""
     choice_indices: Int64Array  # by arc: its index in its slot or in its lattice
     arc_bounds: list[int]  # [lists + 1]
+    has_whole_words: list[bool]  # by list
 
 
 def has_only_empty_path(item: DecodeList) -> bool:
@@ -35,9 +37,15 @@ def has_only_empty_path(item: DecodeList) -> bool:
     return item.lattice.start == item.lattice.end if item.lattice else not item.slots
 
 
+def join_arc_texts(scorer: Scorer, item: DecodeList, texts: Sequence[str]) -> str:
+    """Return the text of the path of `item` whose arcs have `texts` in LatticeColumns."""
+    text = scorer.tokenizer.concatenate_texts(texts)
+    return text.removeprefix(" ") if item.whole_words else text
+
+
 def read_lattices(
     lists: Sequence[DecodeList],
-    vocabulary: Vocabulary,
+    scorer: Scorer,
     options: RankOptions,
     first_list_index: int | None = None,
 ) -> LatticeColumns:
@@ -78,8 +86,11 @@ def read_lattices(
         arcs.sources[arc_range], arcs.targets[arc_range] = sources, targets
     graph = build_graph(arcs, node_names, first_list_index)
     candidates = read_candidates(items, options)
-    texts = _replace_epsilons(candidates.texts, vocabulary)
-    return LatticeColumns(graph, candidates, texts, choice_indices, arc_bounds)
+    texts = _replace_epsilons(candidates.texts, scorer.model.vocabulary)
+    has_whole_words = [item.whole_words for item in lists]
+    if scorer.tokenizer.counts_spaces:
+        texts = _separate_words(texts, has_whole_words, arc_bounds)
+    return LatticeColumns(graph, candidates, texts, choice_indices, arc_bounds, has_whole_words)
 
 
 def _number_nodes(lattice: Lattice, start: int) -> tuple[list[int], list[int], int, dict[int, int]]:
@@ -102,3 +113,13 @@ def _replace_epsilons(texts: Sequence[str], vocabulary: Vocabulary) -> Sequence[
     """Return `texts` with "" for each epsilon token that is not a word of `vocabulary`."""
     epsilons = {token for token in EPSILON_TOKENS.intersection(texts) if token not in vocabulary}
     return ["" if text in epsilons else text for text in texts] if epsilons else texts
+
+
+def _separate_words(
+    texts: Sequence[str], has_whole_words: list[bool], arc_bounds: list[int]
+) -> Sequence[str]:
+    """Return `texts` with a space before each non-empty one in the lists of `has_whole_words`."""
+    separated = list(texts)
+    for start, end in itertools.compress(itertools.pairwise(arc_bounds), has_whole_words):
+        separated[start:end] = [text and " " + text for text in texts[start:end]]
+    return separated

@@ -290,6 +290,13 @@ class DecodeList(DecodeOverrides):
 
     slots: Slots = None
     lattice: OptionalLattice = None
+    whole_words: Annotated[
+        bool,
+        describe_field(
+            "Each choice or arc is whole words, so a model of characters or bytes "
+            "scores a space between two of them."
+        ),
+    ] = False
 
     def __post_init__(self) -> None:
         _check_slots_or_lattice(self)

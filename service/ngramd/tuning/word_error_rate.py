@@ -70,6 +70,8 @@ def count_word_errors(
     decode_lists = [item for item, _ in pairs if isinstance(item, DecodeList)]
     for group, group_options in group_by_options(decode_lists, options):
         errors += _count_lattice_errors(scorer, group, group_options)
+    if decode_lists and scorer.tokenizer.counts_spaces:  # the oracle takes each arc for words
+        errors.best = min(errors.best, errors.before, errors.after)
     return errors
 
 
@@ -116,7 +118,7 @@ def _count_lattice_errors(
     scorer: Scorer, lists: list[DecodeList], options: HypothesisOptions
 ) -> WordErrors:
     """Return the WordErrors of the slots or lattices of `lists`, with `after` set to 0."""
-    graph, candidates, texts, _, arc_bounds = read_lattices(lists, scorer.model.vocabulary, options)
+    graph, candidates, texts, _, arc_bounds, _ = read_lattices(lists, scorer, options)
     references = get_references(lists, options)
     arc_texts = [texts[start:end] for start, end in itertools.pairwise(arc_bounds)]
     ids, offsets = _encode_words(scorer, arc_texts, references)

@@ -115,6 +115,55 @@ def test_decode_lattice_with_empty_arcs_at_the_edges_equals_ranking_all_paths(
     assert_equals_exhaustive_ranking(load_model(name), lattice, {"word_bonus": 0.5}, 99, separator)
 
 
+@pytest.mark.parametrize("name", ["characters", "bytes"])
+@settings(max_examples=60)
+@given(
+    lattices(["the ", " the", " ", "", "ferry,", "it'", "s", "1,", "2", "(a"]),
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "context": st.sampled_from(["a", "a "]),
+            "following": st.just("s leave"),
+            "eos": st.booleans(),
+            "word_bonus": scores,
+        },
+    ),
+)
+def test_decode_spaces_and_words_across_arcs_equals_ranking_all_paths(
+    load_model, name, lattice, options
+):
+    assert_equals_exhaustive_ranking(load_model(name), lattice, options, 99, "")
+
+
+@pytest.mark.parametrize("name", ["characters", "bytes", "ngram-32-bit"])
+@pytest.mark.parametrize("context", [None, "a ", "a"])
+def test_decode_whole_words_equals_ranking_them_with_spaces(load_model, name, context):
+    model, options = load_model(name), {"context": context, "boosts": {"the ferry": 2}}
+    lists = [{"slots": [["the", ""], ["ferry"], [""]], "whole_words": True}]
+    [result] = model.decode_batch(lists, top_k=2, word_bonus=1, **options).results
+    expected = model.rank(["the ferry", "ferry"], word_bonus=1, **options).ranking
+    assert {path.text: path.total for path in result.ranking} == pytest.approx(
+        {candidate.text: candidate.total for candidate in expected}, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("name", ["punctuation", "bytes", "sentencepiece"])
+def test_decode_gives_no_word_bonus_to_an_arc_of_punctuation(load_model, name):
+    [path] = load_model(name).decode([["the ferry"], ["."]], details=True).ranking
+    assert path.terms.words == 2
+
+
+def test_decode_takes_a_blank_arc_for_an_empty_one(load_model):
+    model = load_model("ngram-32-bit")
+    [path] = model.decode([["at dusk."], [" "]]).ranking
+    assert path.total == pytest.approx(model.rank(["at dusk."]).ranking[0].total)
+
+
+def test_best_word_errors_of_character_slots_do_not_exceed_those_of_the_output(load_model):
+    model, lists = load_model("characters"), [{"reference": "the", "slots": [["t"], ["h"], ["e"]]}]
+    assert model.count_word_errors(lists, model.decode_batch(lists).results).best == 0
+
+
 @settings(max_examples=40)
 @given(lattices(["the", "boat", "zorp acme", "<eps>"]), st.lists(st.sampled_from(["the", "zorp"])))
 def test_word_errors_of_lattice_match_enumerated_paths(arpa_model, lattice, reference):

@@ -372,3 +372,48 @@ def test_nemo_uneven_beams_that_cannot_be_divided_are_rejected(read_beams, score
 def test_json_score_under_another_name_is_reported(read_text):
     with pytest.warns(ngramd.NgramdWarning, match="'avg_logprob' in 2 of the lists is no part"):
         read_text('{"candidates": [{"text": "a", "avg_logprob": -1}]}\n' * 2, "jsonl")
+
+
+@pytest.mark.parametrize("symbols", [["the", "<eps>", "boat"], [*"the", "<space>", *"boat"]])
+@pytest.mark.parametrize(
+    ("list_format", "header", "arc", "footer"),
+    [
+        ("kaldi-lattice", "u\n", "{0} {1} {2} 0,0,\n", "{0}\n"),
+        ("kaldi-sausage", "u ", "[ {2} 1 ] ", ""),
+        ("slf", "L={0}\n", "J={0} S={0} E={1} W={2}\n", ""),
+    ],
+)
+def test_model_of_characters_decodes_lattices_of_words_and_of_characters(
+    read_text, train, symbols, list_format, header, arc, footer
+):
+    model = train(["the boat"], tokenizer="characters", smoothing="witten-bell")
+    arcs = "".join(arc.format(node, node + 1, symbol) for node, symbol in enumerate(symbols))
+    lists = read_text(header.format(len(symbols)) + arcs + footer.format(len(symbols)), list_format)
+    [path] = model.decode_batch(lists).results[0].ranking
+    assert path.text == "the boat"
+    assert path.log_probability == pytest.approx(model.log_probability("the boat"))
+
+
+def test_binary_kaldi_lattice_is_rejected_with_the_command_that_converts_it(tmp_path):
+    path = tmp_path / "lat.1.gz"
+    path.write_bytes(gzip.compress(b"u \xd6\xfd\xb2~\x06\0\0\0vector"))
+    with pytest.raises(ngramd.DataError, match="lattice-copy"):
+        ngramd.read_lists(path, format="kaldi-lattice")
+
+
+def test_kaldi_ids_whose_numbers_have_a_gap_are_not_merged(read_kaldi_keys):
+    with pytest.raises(ngramd.DataError, match="'speaker-5' may be an id"):
+        read_kaldi_keys("speaker-1 speaker-5")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["we need it", "we knead it", "we need at", "the nation"],
+        ["the nation", "we need it", "we need at", "we knead it"],
+    ],
+)
+def test_nemo_uneven_beams_with_falling_scores_are_rejected_without_references(read_text, texts):
+    content = "".join(f"{text}\t{-index}\n" for index, text in enumerate(texts))
+    with pytest.raises(ngramd.DataError, match="uneven length"):
+        read_text(content, "nemo", beam_size=2)

@@ -14,6 +14,7 @@ from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.io.text_files import get_display_name, read_lines
 from ngramd.schema.requests import MAX_WEIGHT, DecodeList, RankList
 from ngramd.schema.validation import format_value
+from ngramd.tokenization.word_marks import is_separator
 
 BATCH_LIST_COUNT = 100
 # These denote no word: epsilon, silence, and the sentence boundaries, which decoding adds itself.
@@ -23,6 +24,7 @@ NULL_WORDS = frozenset(
 )
 # The `acwt` of Kaldi's decoding scripts. Chain models' lattices are rescaled to suit it too.
 KALDI_ACOUSTIC_SCALE = 0.1
+_WORD_SYMBOL = re.compile(r"[^<\[].")  # neither one character nor a name such as <unk>
 _FILE_SUFFIXES = ("", ".gz", ".bz2", ".xz", ".zst")
 
 Fields: TypeAlias = Mapping[str, Any]
@@ -148,6 +150,19 @@ def parse_node(text: str) -> int:
     if not (text.isdecimal() and len(text) <= 18):
         raise InputError(f"expected a non-negative integer, got {format_value(text)}.")
     return int(text)
+
+
+def mark_units(request: DecodeList) -> DecodeList:
+    """Set `request.whole_words`, unless its symbols are characters; return `request`.
+
+    Among characters, a separator such as `<space>` becomes a space.
+    """
+    items = [item for item in request.iter_items() if not isinstance(item, str)]
+    request.whole_words = any(_WORD_SYMBOL.match(item.text) for item in items)
+    for item in () if request.whole_words else items:
+        if is_separator(item.text):
+            item.text = " "
+    return request
 
 
 def find_file(directory: Path, names: Sequence[str]) -> Path | None:

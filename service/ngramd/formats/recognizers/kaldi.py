@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from ngramd.errors import InputError
+from ngramd.errors import DataError, InputError
 from ngramd.formats.recognizers.base import (
     KALDI_ACOUSTIC_SCALE,
     LineError,
     ListRecord,
     SymbolTable,
+    mark_units,
     parse_cost,
     parse_in_batches,
     parse_node,
@@ -20,22 +21,34 @@ from ngramd.formats.recognizers.base import (
     read_nonblank_lines,
 )
 from ngramd.formats.records.batch import Batch, ErrorLog
-from ngramd.io.text_files import read_lines
+from ngramd.io.text_files import get_display_name, read_lines
 from ngramd.schema.requests import CandidateItem, DecodeList, Lattice, LatticeArc, WeightDefaults
 from ngramd.schema.validation import format_value
 
 MAX_POSTERIOR = 1.1  # lattice-mbr-decode's own rounding can exceed 1
 END_NODE = -1  # which each final state leads to
+_TEXT_REMEDY = 'Write the lattices as text: "lattice-copy ark:1.lats ark,t:1.txt".'
 
 Rows: TypeAlias = Sequence[tuple[int, list[str]]]  # line numbers and columns
 
 
 def read_lattices(path: Path, skip: bool, symbols: SymbolTable) -> Iterator[Batch[ListRecord]]:
     """Yield the lattices of `path`. Each is an id, its arcs and states, and a blank line."""
-    rows = enumerate(map(str.split, read_lines(path)), 1)
+    rows = enumerate(map(str.split, _read_archive_lines(path)), 1)
     blocks = (list(group) for has_text, group in itertools.groupby(rows, _has_columns) if has_text)
     sources = ((block[0][0], block) for block in blocks)
     return parse_in_batches(ErrorLog(path, skip), sources, partial(_parse_lattice, symbols))
+
+
+def _read_archive_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of `path`. A binary archive, such as lat.1.gz, fails on the first one."""
+    lines = read_lines(path)
+    try:
+        yield from itertools.islice(lines, 1)
+    except DataError as error:
+        problem = f"{get_display_name(path)} is not a complete text archive in UTF-8."
+        raise DataError(f"{problem} {_TEXT_REMEDY}") from error
+    yield from lines
 
 
 def _has_columns(row: tuple[int, list[str]]) -> bool:
@@ -46,10 +59,8 @@ def _parse_lattice(symbols: SymbolTable, rows: Rows) -> ListRecord:
     """Return the CompactLattice or Lattice in `rows`. Its start is the first arc's source."""
     (_, (key, *rest)), arcs = rows[0], []
     if rest:
-        raise InputError(
-            "expected an utterance id alone on the line after a blank one. Write the lattices as "
-            'text: "lattice-copy ark:1.lats ark,t:1.txt".'
-        )
+        problem = "expected an utterance id alone on the line after a blank one."
+        raise InputError(f"{problem} {_TEXT_REMEDY}")
     for line_number, columns in rows[1:]:
         try:
             arcs.append(_parse_arc(columns))
@@ -70,7 +81,7 @@ def _parse_lattice(symbols: SymbolTable, rows: Rows) -> ListRecord:
         arc.text = word
     lattice = Lattice(arcs[0].from_, END_NODE, arcs)
     defaults = WeightDefaults(score_weights={"acoustic": KALDI_ACOUSTIC_SCALE})
-    return ListRecord(DecodeList(lattice=lattice, id=key, defaults=defaults))
+    return ListRecord(mark_units(DecodeList(lattice=lattice, id=key, defaults=defaults)))
 
 
 def _parse_arc(columns: list[str]) -> LatticeArc:
@@ -115,7 +126,7 @@ def _parse_sausage(symbols: SymbolTable, line: str) -> ListRecord:
     choices = list(itertools.chain.from_iterable(slots))
     for choice, word in zip(choices, symbols.get_words([c.text for c in choices]), strict=True):
         choice.text = word
-    return ListRecord(DecodeList([[*slot] or [""] for slot in slots], id=key))
+    return ListRecord(mark_units(DecodeList([[*slot] or [""] for slot in slots], id=key)))
 
 
 def _parse_posterior(text: str) -> float:

@@ -129,12 +129,13 @@ def _sort_by_rank(texts: Table, utterance: str, keys: list[str], is_known: bool)
             raise LineError(texts[key].line_number, message)
         ranks[key] = int(match[2])
     keys = sorted(keys, key=ranks.__getitem__)
-    if keys[0] != f"{utterance}-1" and not is_known:
-        raise LineError(
-            texts[keys[0]].line_number,
-            f"{format_value(keys[0])} may be an id with or without a rank, since ranks start at 1. "
-            'Pass references="FILE" or documents="FILE", whose ids decide it.',
-        )
+    for rank, key in enumerate(() if is_known else keys, 1):
+        if key != f"{utterance}-{rank}":
+            raise LineError(
+                texts[key].line_number,
+                f"{format_value(key)} may be an id with or without a rank, since ranks start at 1 "
+                'and have no gaps. Pass references="FILE" or documents="FILE", whose ids tell.',
+            )
     return keys
 
 

@@ -16,7 +16,7 @@ from ngramd.schema.requests import CandidateItem
 
 # Similarities range from 0 to 1.
 MIN_SIMILARITY_IN_BEAM = 0.3
-MAX_NEIGHBOR_MARGIN = 0.3  # by which a text may be closer to an adjacent reference than to its own
+MAX_NEIGHBOR_MARGIN = 0.3  # by which a text may be closer to an adjacent utterance than to its own
 _REMEDY = (
     'If every beam is full, pass both beam_size="N" and references="MANIFEST". Otherwise write '
     "the beams as JSON Lines."
@@ -101,11 +101,31 @@ class _Beams:
                     return suspect
             if not is_full and _compute_similarity(*texts) < MIN_SIMILARITY_IN_BEAM:
                 return index
-        for start in range(size, len(self._candidates), size) if size > 1 and not is_full else ():
-            for index in () if start in self.rises else (start - 1, start):
-                if self._matches_neighbor(index, index // size):
-                    return index
+        if is_full or size == 1:
+            return None
+        for start in range(size, len(self._candidates), size):
+            if start in self.rises:
+                continue
+            previous_beam, next_beam = (
+                range(start - 1, start - size - 1, -1),
+                range(start, start + size),
+            )
+            for beam, adjacent_beam in (previous_beam, next_beam), (next_beam, previous_beam):
+                if self._matches_neighbor(beam[0], beam[0] // size):
+                    return beam[0]
+                if not self._references and self._matches_adjacent_beam(beam, adjacent_beam):
+                    return beam[0]
         return None
+
+    def _matches_adjacent_beam(self, beam: range, adjacent_beam: range) -> bool:
+        """Return whether line `beam[0]` resembles one of `adjacent_beam`, and not `beam[-1]`."""
+        text = self._candidates[beam[0]].text
+        own_similarity = _compute_similarity(text, self._candidates[beam[-1]].text)
+        if own_similarity >= MIN_SIMILARITY_IN_BEAM:
+            return False
+        limit = own_similarity + MAX_NEIGHBOR_MARGIN
+        others = (self._candidates[index].text for index in adjacent_beam)
+        return any(_compute_similarity(text, other) > limit for other in others)
 
     def _matches_neighbor(self, index: int, utterance: int) -> bool:
         """Return whether line `index` is much closer to an adjacent reference of `utterance`."""

@@ -19,6 +19,7 @@ from ngramd.formats.recognizers.base import (
     NULL_WORDS,
     LineError,
     ListRecord,
+    mark_units,
     parse_in_batches,
     parse_node,
     parse_probability,
@@ -120,7 +121,7 @@ def _parse_lattice(default_id: str, text: LatticeText) -> ListRecord:
         id=_parse_utterance(header, text.writer) or default_id,
         defaults=parser.compute_default_weights(),
     )
-    return ListRecord(request)
+    return ListRecord(mark_units(request))
 
 
 def _read_sections(text: LatticeText) -> _Sections:
