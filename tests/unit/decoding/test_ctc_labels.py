@@ -413,3 +413,9 @@ def test_decode_ctc_cache_of_label_sets_is_bounded_by_bytes(train, monkeypatch):
         assert tracemalloc.get_traced_memory()[0] < 1.5e6
     finally:
         tracemalloc.stop()
+
+
+def test_read_ctc_labels_finds_the_list_under_the_model_key_of_nemo(tmp_path):
+    path = tmp_path / "quartznet.yaml"
+    path.write_text('name: q\nmodel:\n  labels: &l [" ", a]\n  decoder:\n    vocabulary: *l\n')
+    assert ngramd.read_ctc_labels(path) == [" ", "a"]

@@ -53,7 +53,7 @@ def validate_matrix(scorer: Scorer, log_probs: object, options: CtcOptions) -> A
 def decode_emissions(scorer: Scorer, emissions: Emissions, options: CtcOptions) -> CtcDecoding:
     """Return the best transcripts of `emissions`."""
     lexicon = get_lexicon(scorer, emissions.columns)
-    greedy = _decode_greedily(scorer, lexicon, emissions.winners)
+    greedy = _decode_greedily(scorer, lexicon, emissions.top_columns)
     log_probs = emissions.log_probs
     if len(lexicon.label_texts) > log_probs.shape[1]:  # variants that share columns
         log_probs = log_probs.take(lexicon.arrays.columns[:-1], axis=1)
@@ -103,13 +103,13 @@ def compile_ctc_kernels(scorer: Scorer) -> None:
     lexicon.decode_words(scorer.model.vocabulary, [0])
 
 
-def _decode_greedily(scorer: Scorer, lexicon: Lexicon, winners: Int64Array) -> str:
-    """Return the text of `winners`, the most probable label of each frame.
+def _decode_greedily(scorer: Scorer, lexicon: Lexicon, top_columns: Int64Array) -> str:
+    """Return the text of `top_columns`, the most probable label of each frame.
 
     Raises an InputError if it shows that the labels and the model split text differently.
     """
     vocabulary = scorer.model.vocabulary
-    labels = [label for label, _ in itertools.groupby(winners.tolist())]
+    labels = [label for label, _ in itertools.groupby(top_columns.tolist())]
     words = lexicon.decode_words(vocabulary, labels)
     text = " ".join(words)
     if scorer.tokenizer.has_oov_fallback:  # otherwise its tokens can spell any character

@@ -23,17 +23,17 @@ class Emissions(NamedTuple):
     """The validated output of an acoustic model for one utterance."""
 
     log_probs: Float64Array  # [frames, columns], natural logs
-    winners: Int64Array  # the most probable column of each frame
+    top_columns: Int64Array  # the most probable column of each frame
     columns: Columns
 
 
 def read_emissions(matrix: Array, options: CtcOptions) -> Emissions:
     """Return `matrix`, a result of `to_matrix`, normalized and matched to `options.labels`."""
     log_probs = _normalize_frames(matrix)
-    winners = log_probs.argmax(axis=1)
-    columns = match_columns(options.get_label_names(), options.blank_index, log_probs, winners)
+    top_columns = log_probs.argmax(axis=1)
+    columns = match_columns(options.get_label_names(), options.blank_index, log_probs, top_columns)
     # A matrix without frames may have another width.
-    return Emissions(log_probs.reshape(-1, len(columns.names)), winners, columns)
+    return Emissions(log_probs.reshape(-1, len(columns.names)), top_columns, columns)
 
 
 def parse_npy(data: bytes) -> Array:

@@ -150,8 +150,11 @@ def _parse_yaml(text: str, name: str) -> list[Any]:
 
 
 def _find_config_labels(config: Any) -> list[Any] | None:
-    """Return the first list that `config` has at one of _CONFIG_PATHS, or None."""
-    for keys in _CONFIG_PATHS:
+    """Return the first list that `config` has at one of _CONFIG_PATHS, or None.
+
+    NeMo's training configurations have these keys under `model`.
+    """
+    for keys in (*_CONFIG_PATHS, *(("model", *path) for path in _CONFIG_PATHS)):
         value = config
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None

@@ -2,8 +2,8 @@
 
 A search may return fewer hypotheses than its beam size. Beams are sorted best first, so a score
 above the previous one suggests a new utterance. It is no proof: an utterance may start with a lower
-score, and a transducer sorts by score per token but prints the score. Where the scores leave doubt,
-the texts decide.
+score, and a transducer sorts by score per token but prints the score. Where the scores are
+ambiguous, the texts decide.
 """
 
 import itertools
@@ -36,7 +36,7 @@ def find_beam_bounds(
 ) -> list[int]:
     """Return the index in `lines` at which each utterance starts, and then the number of `lines`.
 
-    Raise DataError about the file `name` if they are in doubt.
+    Raise DataError about the file `name` if they are ambiguous.
     """
     subject = f"{name} has {len(lines):,} lines"
     if references is not None:
@@ -50,7 +50,7 @@ def find_beam_bounds(
         )
     beams = _Beams([line for _, line in lines], references or [])
     even_bounds = list(range(0, len(lines) + 1, size)) if len(lines) == size * count else None
-    sorted_bounds = [0, *sorted(beams.rises), len(lines)]
+    sorted_bounds = [0, *sorted(beams.increase_indices), len(lines)]
     if sorted_bounds == even_bounds:
         return sorted_bounds
     if lines and references and len(sorted_bounds) == count + 1:
@@ -64,7 +64,7 @@ def find_beam_bounds(
             "the whole file. Write beams of uneven length as JSON Lines."
         )
     is_full = bool(beam_size and references)  # since no beam is longer than `beam_size`
-    if (index := beams.find_foreign_line(size, is_full)) is not None:
+    if (index := beams.find_misassigned_line(size, is_full)) is not None:
         raise DataError(
             f"{name}, line {lines[index][0]}: with {size:,} lines for each utterance, this one is "
             f"in the beam of another, so the beams are of uneven length. {_REMEDY}"
@@ -79,7 +79,9 @@ class _Beams:
         self._references = references
         self._candidates = list(map(_parse_or_ignore_line, lines))
         pairs = enumerate(itertools.pairwise(self._candidates), 1)
-        self.rises = {index for index, (previous, item) in pairs if item.score > previous.score}
+        self.increase_indices = {
+            index for index, (previous, item) in pairs if item.score > previous.score
+        }
 
     def match_references(self, bounds: list[int]) -> bool:
         """Return whether the first and last line between each two `bounds` suit their reference."""
@@ -89,22 +91,22 @@ class _Beams:
             for index in (start, end - 1)
         )
 
-    def find_foreign_line(self, size: int, is_full: bool) -> int | None:
+    def find_misassigned_line(self, size: int, is_full: bool) -> int | None:
         """Return the index of a line that beams of `size` lines give to the wrong utterance.
 
         If `is_full`, that takes the evidence of both its score and the references.
         """
-        for index in sorted(index for index in self.rises if index % size):
+        for index in sorted(index for index in self.increase_indices if index % size):
             texts = self._candidates[index - 1].text, self._candidates[index].text
-            for suspect in index - 1, index:
-                if self._matches_neighbor(suspect, index // size):
-                    return suspect
+            for line_index in index - 1, index:
+                if self._matches_neighbor(line_index, index // size):
+                    return line_index
             if not is_full and _compute_similarity(*texts) < MIN_SIMILARITY_IN_BEAM:
                 return index
         if is_full or size == 1:
             return None
         for start in range(size, len(self._candidates), size):
-            if start in self.rises:
+            if start in self.increase_indices:
                 continue
             previous_beam, next_beam = (
                 range(start - 1, start - size - 1, -1),
