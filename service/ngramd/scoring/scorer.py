@@ -252,11 +252,11 @@ class BoundScorer:
         """Bind `scorer` to `options`. `field` is the parameter that errors name."""
         self.scorer, self.options, self._field = scorer, options, field
         self.start = start = scorer.compute_context_state(options.context, options)
-        self._check_file = scorer.model.check_file
         self._entry_point: Callable[..., tuple[int, float]] | None = None
         model = scorer.model
         if model.ngram_tables is None or model.caches_scores or _needs_encoder(options):
             return
+        self._check_file, self._finish_file_use = model.check_file, model.finish_file_use
         self._is_plain = scorer.tokenizer.is_plain
         self._role = _ROLES_BY_FIELD.get(field, _TEXT_ROLE)
         self._max_token_count = scorer.limits.max_tokens - scorer.spent_token_count
@@ -285,9 +285,9 @@ class BoundScorer:
         The arrays receive the fields of TextTotals. Each is contiguous, with a row for each text
         or none: allocating them would take a fifth of the time for one sentence.
         """
-        joined = "\0".join(texts)
         if (entry_point := self._entry_point) and (text_count := len(texts)):
             self._check_file()
+            joined = "\0".join(texts)
             is_prepared = self._is_plain and joined.isascii()
             utf8 = joined.encode() if is_prepared else self._prepare_texts(texts)
             status, total = entry_point(
@@ -300,6 +300,7 @@ class BoundScorer:
                 known_totals,
             )
             if status == COMPLETE:
+                self._finish_file_use()
                 return total
         # The texts need Python between the kernels: for another kind of model, or for `status`.
         batch = self.scorer._score_texts_from_state(texts, self.start, self.options, self._field)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
-from ngramd.jit import inline, kernel
+from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.borrowing import borrowing_kernel
 from ngramd.jit.intrinsics import ZERO
 from ngramd.jit.pointers import Pointer, get_pointer
-from ngramd.models.ngram.scoring import score_sequences
+from ngramd.models.ngram.reuse import Workspace, compute_scratch_size
+from ngramd.models.ngram.scoring import score_own_tokens
 from ngramd.models.ngram.table import NgramTables
 from ngramd.tokenization.boundaries import COLUMN_COUNT
 from ngramd.tokenization.encoding_kernel import COMPLETE, encode_utf8
@@ -28,13 +29,11 @@ class ScoringTables(NamedTuple):
 
 
 @inline
-def _sum_finite(values: Pointer, start: int, stop: int) -> float:
-    """Return the sum of `values[start:stop]`, or its first partial sum that is not finite."""
-    total = 0.0
-    for i in range(start, stop):
-        total += values[i]
-        if not math.isfinite(total):
-            break
+def _add_finite(total: float, values: Pointer, start: int, stop: int) -> float:
+    """Return `total` plus `values[start:stop]`, or the first partial sum that is not finite."""
+    while start < stop and math.isfinite(total):
+        total += values[start]
+        start += 1
     return total
 
 
@@ -46,33 +45,44 @@ def sum_segments(log_probs: Float64Array, offsets: Int64Array) -> Float64Array:
     """
     totals = np.empty(len(offsets) - 1, np.float64)
     for text in range(len(totals)):
-        totals[text] = _sum_finite(get_pointer(log_probs), offsets[text], offsets[text + 1])
+        totals[text] = _add_finite(0.0, get_pointer(log_probs), offsets[text], offsets[text + 1])
     return totals
 
 
-@inline
-def _sum_texts(
-    log_probs: Float64Array,
-    ids: Int32Array,
-    offsets: Int64Array,
-    totals: Float64Array,
-    known_totals: Float64Array,
-) -> float:
-    """Fill `totals` and `known_totals`, as far as they have items; return the sum of all totals.
-
-    The `log_probs` of unknown `ids` are set to 0 for `known_totals`.
-    """
-    values, grand_total = get_pointer(log_probs), 0.0
-    for text in range(len(offsets) - 1):
-        start, stop = offsets[text], offsets[text + 1]
-        total = _sum_finite(values, start, stop)
+@internal_kernel
+def _sum_texts(work: Workspace, text_count: int, totals: Float64Array) -> float:
+    """Fill `totals` as far as it has items; return the sum for the `text_count` texts of `work`."""
+    log_probs, grand_total = work.segments.log_probs, 0.0
+    for text in range(text_count):
+        plan = work.plans[text]
+        start, stop = work.plans[plan.reference].own_start, work.plans[plan.reference].own_stop
+        total = _add_finite(0.0, log_probs, start, start + plan.prefix_size)
+        total = _add_finite(total, log_probs, plan.own_start, plan.own_stop)
+        total = _add_finite(total, log_probs, stop - plan.suffix_size, stop)
         grand_total += total
         if text < len(totals):
             totals[text] = total
-        if text < len(known_totals):
-            for i in range(start, stop):
-                values[i] = 0.0 if get_pointer(ids)[i] == UNK else values[i]
-            known_totals[text] = _sum_finite(values, start, stop)
+    return grand_total
+
+
+@inline
+def _score_ids(
+    tables: ScoringTables,
+    ids: Int32Array,
+    offsets: Int64Array,
+    scratch: Int64Array,
+    totals: Float64Array,
+    known_totals: Float64Array,
+) -> float:
+    """Fill `totals` and `known_totals` for the texts of `ids`, and return the sum of all totals."""
+    work = score_own_tokens(tables.model, tables.start_states, ids, offsets, scratch)
+    text_count = len(offsets) - 1
+    grand_total = _sum_texts(work, text_count, totals)
+    if len(known_totals) and text_count:
+        segments = work.segments
+        for i in range(work.plans[text_count - 1].own_stop):
+            segments.log_probs[i] = 0.0 if segments.ids[i] == UNK else segments.log_probs[i]
+        _sum_texts(work, text_count, known_totals)
     return grand_total
 
 
@@ -102,5 +112,5 @@ def score_utf8(
     if status != COMPLETE:
         return status, 0.0
     ids = ids[: offsets[text_count]]
-    log_probs = score_sequences(tables.model, tables.start_states, ids, offsets)[0]
-    return status, _sum_texts(log_probs, ids, offsets, totals, known_totals)
+    scratch = np.empty(compute_scratch_size(tables.start_states, ids, offsets), np.int64)
+    return status, _score_ids(tables, ids, offsets, scratch, totals, known_totals)

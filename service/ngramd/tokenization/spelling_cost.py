@@ -19,11 +19,15 @@ from ngramd.vocabulary.character_model import (
     WORD_BOUNDARY,
     advance_spelling,
     get_byte_count,
+    prefetch_ngrams,
 )
 
 # States in addition to the character model's, which are positive. Each suffix letter subtracts 1.
 IN_NUMBER, AFTER_LAST_SUFFIX_LETTER = -1, -3
 NUMBER_SEPARATORS = tuple(b".,:/-%")
+# Of a non-ASCII byte that no word has, as one of the 64 values of a UTF-8 continuation byte. Backing
+# off through every order would make one accent cost more than a word of random letters.
+_UNSEEN_BYTE_COST = math.log(64)
 _DIGIT_ZERO, _DIGIT_NINE = b"09"
 
 
@@ -48,6 +52,8 @@ def advance_word_cost(table: Int64Array, state: int, byte: int) -> tuple[float, 
     is_digit = _DIGIT_ZERO <= byte <= _DIGIT_NINE
     if state == START_STATE and is_digit:
         return _compute_number_cost(table), IN_NUMBER
+    if byte >= 0x80 and get_byte_count(table, byte) == 0:
+        return _UNSEEN_BYTE_COST, EMPTY_NGRAM
     if state > 0:
         return advance_spelling(table, state, byte)
     if byte == WORD_BOUNDARY or byte in NUMBER_SEPARATORS or (is_digit and state == IN_NUMBER):
@@ -70,6 +76,7 @@ def compute_span_cost(
     has_sign = SYMBOL <= first_class <= DASH and second_start < end
     if has_sign and read_class(classes, second_start)[0] == DIGIT:
         start = second_start
+    prefetch_ngrams(table, start, end - start)
     total_cost, position = 0.0, start
     while position < end:
         byte, next_position = load8(position), position + 1

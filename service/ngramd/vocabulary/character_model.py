@@ -12,7 +12,7 @@ import numpy as np
 from ngramd.common.arrays import Int64Array, UInt8Array
 from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.intrinsics import ZERO, int64, shift_right, wrapping_multiply
-from ngramd.jit.pointers import Pointer, allocate_on_stack, get_pointer, load8
+from ngramd.jit.pointers import Pointer, allocate_on_stack, get_pointer, load8, prefetch
 
 ORDER = 5
 CONTEXT_COUNT = ORDER + 1  # of lengths 0 to ORDER; the last is written but never read
@@ -49,9 +49,14 @@ def build_character_model(word_bytes: UInt8Array, offsets: Int64Array) -> Int64A
 
 
 @inline
+def _get_initial_row(table: Int64Array, key: int) -> int:
+    return shift_right(wrapping_multiply(key, _HASH_MULTIPLIER), 32) * len(table) >> 32
+
+
+@inline
 def _find_row(table: Int64Array, key: int) -> int:
     """Return the row of `table` that holds `key`, or else the first empty row that is probed."""
-    row = shift_right(wrapping_multiply(key, _HASH_MULTIPLIER), 32) * len(table) >> 32
+    row = _get_initial_row(table, key)
     while table[row, KEY] != key and table[row, KEY] != 0:
         row = row + 1 if row + 1 < len(table) else 0
     return row
@@ -130,6 +135,17 @@ def advance_spelling(table: Int64Array, state: int, byte: int) -> tuple[float, i
         probability = numerator / ((context_counts >> DISTINCT_BITS) + distinct_count)
         next_state = key if count and order < ORDER else next_state
     return -math.log(probability), next_state
+
+
+@inline
+def prefetch_ngrams(table: Int64Array, word: Pointer, length: int) -> None:
+    """Prefetch the rows of `table` that spelling the `length` bytes of `word` reads one by one."""
+    history = int64(WORD_BOUNDARY)
+    for index in range(min(length + 1, int64(MAX_WORD_BYTES))):
+        history = history << 8 | _read_symbol(word, length, index)
+        for order in range(2, min(index + 2, int64(ORDER)) + 1):
+            row = _get_initial_row(table, _build_key(history, order))
+            prefetch(get_pointer(table) + row * table.shape[1])
 
 
 @inline

@@ -46,7 +46,9 @@ class Vocabulary:
     def from_word_bytes(cls, word_bytes: UInt8Array) -> Self:
         """Return the vocabulary of `word_bytes`, a padded text with one word per line."""
         text = pad_buffer(word_bytes[:-PADDING].tobytes())
-        return cls(build_hash_table(text, split_text(text)[0])[0])
+        hash_table = build_hash_table(text, split_text(text)[0])[0]
+        # NumPy requests huge pages, which spare a lookup its TLB miss. A kernel's allocator does not.
+        return cls(hash_table._replace(slots=hash_table.slots.copy()))
 
     def select_words(self, ids: Array) -> Self:
         """Return a vocabulary whose word i is word `ids[i]`. The special ids must come first."""

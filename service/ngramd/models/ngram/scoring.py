@@ -1,18 +1,22 @@
-"""The kernels that score an n-gram model: sequences, (state, token) steps, and alternatives.
-
-The hypotheses of an n-best list mostly repeat each other. A token's score depends only on the start
-state or on the order - 1 preceding tokens, so a sequence is compared with an earlier one, its
-reference, and copies the scores of their common prefix and of most of their common suffix.
-"""
+"""The kernels that score an n-gram model: sequences, (state, token) steps, and alternatives."""
 
 import numpy as np
 
-from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
+from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
 from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.intrinsics import ZERO, int64
 from ngramd.jit.pointers import Pointer, allocate_on_stack, copy_items, get_pointer
 from ngramd.models.arguments import check_sequences, check_state_count
+from ngramd.models.base import TokenScores
 from ngramd.models.ngram.lookup import Segments, check_states, score_chunk
+from ngramd.models.ngram.reuse import (
+    SegmentWork,
+    Workspace,
+    compute_scratch_size,
+    create_workspace,
+    expand_values,
+    plan_segments,
+)
 from ngramd.models.ngram.table import (
     ARRAY_SIZE,
     CHUNK_SIZE,
@@ -21,10 +25,6 @@ from ngramd.models.ngram.table import (
     get_table,
     prefetch_entry,
 )
-
-# A sequence's tokens before `prefix_stop`, and those from `suffix_start` on, copy the scores of the
-# sequence `reference`. Those between are scored, after enough tokens to rebuild their context.
-PLAN_DTYPE = np.dtype([(name, np.int64) for name in ("reference", "prefix_stop", "suffix_start")])
 
 
 @kernel
@@ -39,144 +39,112 @@ def score_sequences(
     check_state_count(states, offsets)
     check_sequences(ids, offsets, tables.descriptors[0].vocabulary_size)
     check_states(tables, get_pointer(states), len(states), states.shape[1])
-    sequence_count, order = len(offsets) - 1, count_tables(tables)
-    end_states = np.empty((sequence_count, states.shape[1]), np.int64)
-    for sequence in range(sequence_count):
-        for column in range(states.shape[1]):
-            end_states[sequence, column] = states[sequence if len(states) > 1 else 0, column]
+    sequence_count, width = len(offsets) - 1, states.shape[1]
     log_probs, orders = np.empty(len(ids), np.float64), np.empty(len(ids), np.int32)
-    if sequence_count < 2 or len(ids) <= sequence_count * order:
-        score_in_place(tables, end_states, ids, offsets, log_probs, orders)
-        return log_probs, orders, end_states
-
-    plans = np.empty(sequence_count, PLAN_DTYPE)
-    new_ids, new_offsets = np.empty(len(ids), np.int32), np.empty(len(offsets), np.int64)
-    _plan_reuse(order - 1, end_states, ids, offsets, plans, new_ids, new_offsets)
-    score_in_place(tables, end_states, new_ids, new_offsets, log_probs, orders)
-    if new_offsets[sequence_count] == len(ids):
-        return log_probs, orders, end_states
-    all_log_probs, all_orders = np.empty(len(ids), np.float64), np.empty(len(ids), np.int32)
-    _expand_values(plans, offsets, new_offsets, log_probs, all_log_probs)
-    _expand_values(plans, offsets, new_offsets, orders, all_orders)
-    for sequence in range(sequence_count):
-        if offsets[sequence] + plans[sequence].suffix_start < offsets[sequence + 1]:
-            for column in range(states.shape[1]):
-                end_states[sequence, column] = end_states[plans[sequence].reference, column]
-    return all_log_probs, all_orders, end_states
+    scores = TokenScores(log_probs, orders, np.empty((sequence_count, width), np.int64))
+    if len(ids) <= sequence_count * count_tables(tables):  # too short to share scores
+        _score_short_sequences(
+            tables, states, ids, offsets, np.empty(sequence_count, np.int64), scores
+        )
+    else:
+        scratch = np.empty(compute_scratch_size(states, ids, offsets), np.int64)
+        _score_long_sequences(tables, states, ids, offsets, scratch, scores)
+    return scores.log_probs, scores.orders, scores.end_states
 
 
 @inline
-def _count_equal_items(left: Pointer, right: Pointer, step: int, max_count: int) -> int:
-    """Return the length of the common prefix of `left` and `right`, at most `max_count`.
-
-    Both are read at the indices 0, `step`, 2 * `step`, and so on.
-    """
-    count = ZERO
-    while count < max_count and left[count * step] == right[count * step]:
-        count += 1
-    return count
-
-
-@internal_kernel
-def _plan_reuse(
-    context_length: int,
-    states: Int64Array,
-    ids: Int32Array,
-    offsets: Int64Array,
-    plans: Array,
-    new_ids: Int32Array,
-    new_offsets: Int64Array,
-) -> None:
-    """Fill `plans`, and write the `ids` that must be scored to `new_ids` and `new_offsets`.
-
-    Sequence i is `ids[offsets[i]:offsets[i + 1]]` after `states[i]`. A score depends on
-    `context_length` preceding tokens.
-    """
-    reference = new_offsets[0] = ZERO
-    for sequence in range(len(plans)):
-        own_ids = get_pointer(ids) + offsets[sequence]
-        size = offsets[sequence + 1] - offsets[sequence]
-        reference_ids = get_pointer(ids) + offsets[reference]
-        reference_size = offsets[reference + 1] - offsets[reference]
-        max_count = min(size, reference_size) if sequence else 0
-        for column in range(states.shape[1]):
-            max_count *= states[sequence, column] == states[reference, column]
-        prefix_size = _count_equal_items(own_ids, reference_ids, ZERO + 1, max_count)
-        suffix_size = _count_equal_items(
-            own_ids + size - 1, reference_ids + reference_size - 1, ZERO - 1, max_count
-        )
-        if 4 * (prefix_size + suffix_size - 1) <= size:  # unrelated: it may start another list
-            reference, prefix_size, suffix_size = sequence, ZERO, ZERO
-        plan = plans[sequence]
-        plan.reference = reference
-        plan.suffix_start = size - max(suffix_size - context_length, 0)
-        plan.prefix_stop = min(prefix_size, plan.suffix_start)
-        count = plan.suffix_start - max(plan.prefix_stop - context_length, 0)
-        if plan.prefix_stop == plan.suffix_start < size:  # all scores and the end state are copied
-            count = 0
-        target = get_pointer(new_ids) + new_offsets[sequence]
-        copy_items(target, own_ids + plan.suffix_start - count, count)
-        new_offsets[sequence + 1] = new_offsets[sequence] + count
-
-
-@internal_kernel
-def _expand_values(
-    plans: Array, offsets: Int64Array, new_offsets: Int64Array, new_values: Array, values: Array
-) -> None:
-    """Fill `values`, which has one per token and is delimited by `offsets`, as `plans` specify.
-
-    `new_values` holds those of the scored tokens, delimited by `new_offsets`.
-    """
-    output = get_pointer(values)
-    for sequence in range(len(plans)):
-        plan, target = plans[sequence], output + offsets[sequence]
-        copy_items(target, output + offsets[plan.reference], plan.prefix_stop)
-        scored_count = plan.suffix_start - plan.prefix_stop
-        scored = get_pointer(new_values) + new_offsets[sequence + 1] - scored_count
-        copy_items(target + plan.prefix_stop, scored, scored_count)
-        suffix_size = offsets[sequence + 1] - offsets[sequence] - plan.suffix_start
-        suffix = output + offsets[plan.reference + 1] - suffix_size
-        copy_items(target + plan.suffix_start, suffix, suffix_size)
-
-
-@internal_kernel
-def score_in_place(
+def _score_short_sequences(
     tables: NgramTables,
     states: Int64Array,
     ids: Int32Array,
     offsets: Int64Array,
-    log_probs: Float64Array,
-    orders: Int32Array,
+    start_rows: Int64Array,
+    scores: TokenScores,
 ) -> None:
-    """Write the scores of each `ids[offsets[i]:offsets[i + 1]]` to `log_probs` and `orders`.
+    """Fill `scores`, with each sequence as one segment. `start_rows` is scratch space."""
+    width, end_states = states.shape[1], get_pointer(scores.end_states)
+    for sequence in range(len(start_rows)):
+        start_rows[sequence] = sequence
+        state = get_pointer(states) + (sequence * width if len(states) > 1 else ZERO)
+        for column in range(width):
+            end_states[sequence * width + column] = state[column]
+    work = SegmentWork(
+        offsets=get_pointer(offsets),
+        start_rows=get_pointer(start_rows),
+        states=end_states,
+        ids=get_pointer(ids),
+        log_probs=get_pointer(scores.log_probs),
+        orders=get_pointer(scores.orders),
+    )
+    _score_segments(tables, work, len(start_rows), ZERO, width)
 
-    Sequence i is scored under `tables` after `states[i]`, which is replaced by its end state. The
-    arguments are not checked.
+
+@inline
+def _score_long_sequences(
+    tables: NgramTables,
+    states: Int64Array,
+    ids: Int32Array,
+    offsets: Int64Array,
+    scratch: Int64Array,
+    scores: TokenScores,
+) -> None:
+    """Fill `scores` from the result of `score_own_tokens`."""
+    work, width = score_own_tokens(tables, states, ids, offsets, scratch), states.shape[1]
+    for sequence in range(len(offsets) - 1):
+        start = offsets[sequence]
+        expand_values(
+            work, sequence, work.segments.log_probs, get_pointer(scores.log_probs) + start
+        )
+        expand_values(work, sequence, work.segments.orders, get_pointer(scores.orders) + start)
+        end_state = work.segments.states + work.plans[sequence].end_row * width
+        copy_items(get_pointer(scores.end_states) + sequence * width, end_state, width)
+
+
+@inline
+def score_own_tokens(
+    tables: NgramTables,
+    states: Int64Array,
+    ids: Int32Array,
+    offsets: Int64Array,
+    scratch: Int64Array,
+) -> Workspace:
+    """Score the tokens that the sequences do not share, and return their workspace in `scratch`.
+
+    The arguments are those of `score_sequences`, and are not checked.
     """
-    segment_offsets = allocate_on_stack(ARRAY_SIZE, np.int64)
-    state_indices = allocate_on_stack(ARRAY_SIZE, np.int64)
-    state_items = get_pointer(states)
-    segment_offsets[0] = sequence = ZERO
-    id_count = offsets[len(offsets) - 1]
+    work = create_workspace(states, ids, offsets, scratch)
+    segment_count = plan_segments(count_tables(tables) - 1, states, ids, offsets, work)
+    _score_segments(tables, work.segments, segment_count, len(states), states.shape[1])
+    return work
+
+
+@internal_kernel
+def _score_segments(
+    tables: NgramTables, work: SegmentWork, segment_count: int, first_end_row: int, width: int
+) -> None:
+    """Score the segments of `work` in order, a chunk at a time. A state has `width` items.
+
+    Segment i writes the state `first_end_row` + i, from which a later one may start.
+    """
+    chunk_offsets = allocate_on_stack(ARRAY_SIZE, np.int64)
+    sources = allocate_on_stack(ARRAY_SIZE, np.int64)
+    targets = allocate_on_stack(ARRAY_SIZE, np.int64)
+    offsets, id_count = work.offsets, work.offsets[segment_count]
+    chunk_offsets[0] = segment = ZERO
     for start in range(0, id_count, CHUNK_SIZE):
         stop = min(start + CHUNK_SIZE, id_count)
         position, count = start, ZERO
         while position < stop:
-            while offsets[sequence + 1] <= position:
-                sequence += 1
-            state_indices[count] = sequence * states.shape[1]
-            position = min(offsets[sequence + 1], stop)
+            while offsets[segment + 1] <= position:
+                segment += 1
+            targets[count] = (first_end_row + segment) * width
+            is_continued = offsets[segment] < position  # from the previous chunk
+            sources[count] = targets[count] if is_continued else work.start_rows[segment] * width
+            position = min(offsets[segment + 1], stop)
             count += 1
-            segment_offsets[count] = position - start
-        score_chunk(
-            tables,
-            Segments(
-                count, segment_offsets, state_items, state_indices, state_items, state_indices
-            ),
-            get_pointer(ids) + start,
-            get_pointer(log_probs) + start,
-            get_pointer(orders) + start,
-        )
+            chunk_offsets[count] = position - start
+        segments = Segments(count, chunk_offsets, work.states, sources, work.states, targets)
+        score_chunk(tables, segments, work.ids + start, work.log_probs + start, work.orders + start)
 
 
 @internal_kernel
