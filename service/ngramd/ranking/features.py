@@ -5,6 +5,7 @@ total = score + lm_weight * (log_probability - spelling_cost)
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,10 +43,13 @@ class Weights(NamedTuple):
     unk_log_prob_offset: float  # the model's
 
 
+_make_weights = lru_cache(maxsize=16)(Weights)  # a hit is faster than the constructor
+
+
 def get_weights(scorer: Scorer, lm_weight: float, options: RankOptions) -> Weights:
     """Return `lm_weight` with the other weights of `options` and of `scorer`'s model."""
     offset = scorer.model.unk_log_prob_offset
-    return Weights(float(lm_weight), options.word_bonus, options.oov_penalty, offset)
+    return _make_weights(float(lm_weight), options.word_bonus, options.oov_penalty, offset)
 
 
 def compute_boosts(scorer: Scorer, encoded: EncodedBatch, options: RankOptions) -> Float64Array:

@@ -3,8 +3,7 @@
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,16 +25,15 @@ from ngramd.ranking.features import (
     list_terms,
     needs_tokens,
 )
-from ngramd.ranking.sorting import RANKED_DTYPE, get_ranking_kernel
+from ngramd.ranking.sorting import RANKED_DTYPE, RANKED_RECORD, get_ranking_kernel
 from ngramd.schema.requests import RankList, RankOptions, RankRequest
-from ngramd.schema.results import Candidate, Ranking
+from ngramd.schema.results import Candidate, Id, Ranking
 from ngramd.scoring.log_base import get_log_base_factor, get_status
 from ngramd.scoring.scorer import ScoredBatch, Scorer, TextTotals
 from ngramd.scoring.token_details import build_token_details
 
 _ONE_LIST = np.zeros(1, np.int64)
 _NO_CONTEXT = [None]  # as `ContextState.oov`
-_OK_STATUSES, _NO_IDS = itertools.repeat("ok"), itertools.repeat(None)
 
 
 def rank_candidates(scorer: Scorer, request: RankRequest) -> Ranking:
@@ -99,52 +97,60 @@ def _build_ranking(
         count_words(scorer, scored.encoded, options)
         text_counts = scored.encoded.text_counts
         boosts = compute_boosts(scorer, scored.encoded, options)
-    terms = TextTerms(text_counts, scored.totals, candidates.scores, boosts)
+    terms = text_counts, scored.totals, candidates.scores, boosts
     weights = get_weights(scorer, candidates.lm_weight, options)
-    ranked, top_k = np.empty(count, RANKED_DTYPE), min(options.top_k or count, count)
+    records, top_k = bytearray(count * RANKED_RECORD.size), min(options.top_k or count, count)
     has_null_total, token_count, oov_count, skipped_count = get_ranking_kernel()(
-        terms, weights, list_starts, top_k, ranked
+        *terms, weights, list_starts, top_k, records
     )
-    rows, log_probs = ranked["row"].tolist(), ranked["log_prob"].tolist()
-    texts, ids = candidates.texts, candidates.ids
-    scale, context_oov = get_log_base_factor(options.base), scored.start.oov
-    columns: list[Iterable[Any]] = [
-        rows if len(list_starts) == 1 else ranked["index"].tolist(),
-        [texts[row] for row in rows],
-        ranked["total"].tolist(),
-        ranked["posterior"].tolist(),
-        log_probs if scale == 1 else [log_prob * scale for log_prob in log_probs],
-        ranked["token_count"].tolist(),
-        ranked["oov_count"].tolist(),
-        _OK_STATUSES,
-    ]
-    if skipped_count or ids or context_oov != _NO_CONTEXT:
-        columns += (
-            context_oov * count if len(context_oov) == 1 else [context_oov[row] for row in rows],
-            [ids[row] for row in rows] if ids else _NO_IDS,
-            ranked["skipped_count"].tolist(),
-        )
-    result = Ranking(list(map(Candidate, *columns)))
+    texts, scale = candidates.texts, get_log_base_factor(options.base)
+    ranked = RANKED_RECORD.iter_unpack(records)
+    result = Ranking(
+        [
+            Candidate(index, texts[row], total, posterior, log_prob * scale, tokens, oov, "ok")
+            for row, index, total, posterior, log_prob, tokens, oov, _ in ranked
+        ]
+    )
     result.token_counts = token_count, oov_count
     if has_null_total:
-        _set_null_totals(result.ranking, log_probs)
-    if options.details or options.terms:
-        table = compute_term_table(terms, weights)[:, rows]
-        all_terms = list_terms(table, log_probs, text_counts[rows])
-        for candidate, candidate_terms in zip(result.ranking, all_terms, strict=True):
-            candidate.terms = candidate_terms
+        _set_null_totals(result.ranking)
+    if skipped_count or candidates.ids or scored.start.oov != _NO_CONTEXT:
+        _add_optional_fields(result.ranking, records, candidates.ids, scored.start.oov)
+    if not (options.details or options.terms):
+        return result
+    rows = np.frombuffer(records, RANKED_DTYPE)["row"]
+    table = compute_term_table(TextTerms(*terms), weights)[:, rows]
+    all_terms = list_terms(table, scored.totals[rows].tolist(), text_counts[rows])
+    for candidate, candidate_terms in zip(result.ranking, all_terms, strict=True):
+        candidate.terms = candidate_terms
     if options.details and isinstance(scored, ScoredBatch):
         details = build_token_details(scorer.model.vocabulary, scored, options)
-        for candidate, row in zip(result.ranking, rows, strict=True):
+        for candidate, row in zip(result.ranking, rows.tolist(), strict=True):
             candidate.per_token = details[row]
     return result
 
 
-def _set_null_totals(ranking: list[Candidate], log_probs: list[float]) -> None:
-    """Replace each NaN total of `ranking` by None, with the status that `log_probs` implies."""
-    for candidate, log_prob in zip(ranking, log_probs, strict=True):
-        if not math.isfinite(log_prob):
+def _set_null_totals(ranking: list[Candidate]) -> None:
+    """Replace each NaN total of `ranking` by None, and set the status that explains it."""
+    for candidate in ranking:
+        if not math.isfinite(log_prob := candidate.log_probability or 0.0):
             candidate.total = candidate.log_probability = None
             candidate.status = get_status(log_prob)
         elif math.isnan(candidate.total or 0.0):  # the caller's score is -inf
             candidate.total, candidate.status = None, "zero"
+
+
+def _add_optional_fields(
+    ranking: list[Candidate],
+    records: bytearray,
+    ids: list[Id | None],
+    context_oov: list[int | None],
+) -> None:
+    """Set `skipped`, `id` and `context_oov` in `ranking`, which was built from `records`."""
+    ranked = np.frombuffer(records, RANKED_DTYPE)
+    rows, skipped_counts = ranked["row"].tolist(), ranked["skipped_count"].tolist()
+    has_one_context = len(context_oov) == 1
+    for candidate, row, skipped_count in zip(ranking, rows, skipped_counts, strict=True):
+        candidate.skipped = skipped_count
+        candidate.id = ids[row] if ids else None
+        candidate.context_oov = context_oov[0 if has_one_context else row]

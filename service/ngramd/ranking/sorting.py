@@ -1,6 +1,7 @@
 """The kernel that sorts n-best lists by their totals, and computes their posteriors."""
 
 import math
+import struct
 from collections.abc import Callable
 from functools import cache
 
@@ -10,7 +11,7 @@ from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.jit import inline, specialize_kernel
 from ngramd.jit.borrowing import borrowing_kernel
 from ngramd.jit.intrinsics import ZERO
-from ngramd.jit.pointers import Pointer, get_pointer
+from ngramd.jit.pointers import Pointer, cast_pointer, get_pointer, view_as_array
 from ngramd.ranking.features import TextTerms, Weights, compute_total
 from ngramd.tokenization.boundaries import OOV, SKIPPED, TOKENS
 
@@ -26,6 +27,9 @@ RANKED_DTYPE = np.dtype(
         ("skipped_count", np.int64),
     ]
 )
+# The same record, for Python: reading the fields of an array takes longer than ranking a list.
+RANKED_RECORD = struct.Struct("".join(RANKED_DTYPE[name].char for name in RANKED_DTYPE.names or ()))
+_RECORD_SIZE = RANKED_RECORD.size
 
 
 @inline
@@ -92,13 +96,23 @@ def _rank_list(
 
 @borrowing_kernel
 def _rank_lists(
-    terms: TextTerms, weights: Weights, list_starts: Int64Array, top_k: int, ranked: Array
+    text_counts: Int64Array,
+    log_probs: Float64Array,
+    scores: Float64Array,
+    boosts: Float64Array,
+    weights: Weights,
+    list_starts: Int64Array,
+    top_k: int,
+    records: bytearray,
 ) -> tuple[bool, int, int, int]:
-    """Fill `ranked` with the best `top_k` of each list of `terms`, which begin at `list_starts`.
+    """Fill `records` with the best `top_k` of each list. The lists begin at `list_starts`.
 
-    Returns whether a total in `ranked` is NaN, and the sums of its three counts.
+    The first four arguments are a TextTerms. Returns whether a total in `records` is NaN, and the
+    sums of their three counts.
     """
-    row_count, first = len(terms.text_counts), ZERO
+    terms = TextTerms(text_counts, log_probs, scores, boosts)
+    ranked = view_as_array(cast_pointer(records, RANKED_DTYPE), len(records) // _RECORD_SIZE)
+    row_count, first = len(text_counts), ZERO
     floats, integers = np.empty(2 * row_count, np.float64), np.empty(2 * row_count, np.int64)
     for i in range(len(list_starts)):
         start = list_starts[i]
@@ -121,5 +135,5 @@ def get_ranking_kernel() -> Callable[..., tuple[bool, int, int, int]]:
     """Return the one compiled version of `_rank_lists`, without Numba's slow type dispatch."""
     floats, integers = np.empty(0), np.empty(0, np.int64)
     terms = TextTerms(np.empty((0, 0), np.int64), floats, floats, floats)
-    examples = terms, Weights(0.0, 0.0, 0.0, 0.0), integers, 0, np.empty(0, RANKED_DTYPE)
+    examples = *terms, Weights(0.0, 0.0, 0.0, 0.0), integers, 0, bytearray()
     return specialize_kernel(_rank_lists, *examples)

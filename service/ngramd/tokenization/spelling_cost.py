@@ -25,8 +25,8 @@ from ngramd.vocabulary.character_model import (
 # States in addition to the character model's, which are positive. Each suffix letter subtracts 1.
 IN_NUMBER, AFTER_LAST_SUFFIX_LETTER = -1, -3
 NUMBER_SEPARATORS = tuple(b".,:/-%")
-# Of a non-ASCII byte that no word has, as one of the 64 values of a UTF-8 continuation byte. Backing
-# off through every order would make one accent cost more than a word of random letters.
+# Of a non-ASCII byte that no word has, as one of the 64 UTF-8 continuation bytes. Backing off
+# through every order would make one accent cost more than a word of random letters.
 _UNSEEN_BYTE_COST = math.log(64)
 _DIGIT_ZERO, _DIGIT_NINE = b"09"
 

@@ -47,7 +47,7 @@ class Vocabulary:
         """Return the vocabulary of `word_bytes`, a padded text with one word per line."""
         text = pad_buffer(word_bytes[:-PADDING].tobytes())
         hash_table = build_hash_table(text, split_text(text)[0])[0]
-        # NumPy requests huge pages, which spare a lookup its TLB miss. A kernel's allocator does not.
+        # NumPy requests huge pages, which spare a lookup its TLB miss. Numba does not.
         return cls(hash_table._replace(slots=hash_table.slots.copy()))
 
     def select_words(self, ids: Array) -> Self:
