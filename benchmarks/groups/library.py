@@ -52,7 +52,7 @@ def measure_scoring(workspace: Workspace) -> Iterator[Row]:
     shards = split_into_shards(workspace.sentences, workspace.rounds)
     sizes, warm_up = list(map(count_tokens, shards)), workspace.warm_up_sentences
     for name, function, target in [
-        ("One large batch", model.log_probabilities, 4),
+        ("One large batch", model.log_probabilities, 5),
         (f"{LIST_SIZE} unrelated sentences per call", score_in_lists, 3),
         ("One sentence per call", partial(call_for_each, model.log_probability), 1.3),
     ]:
@@ -70,15 +70,16 @@ def measure_scoring(workspace: Workspace) -> Iterator[Row]:
     row = _compare_scoring_rates(
         workspace, "One real n-best list per call", functions, shards, sizes, warm_up
     )
-    yield row.require_speedup(2)
+    yield row.require_speedup(3)
 
     rankers = {name: partial(_rank_with_kenlm, score) for name, score in scorers.items()}
     functions = _map_over_lists({NGRAMD: model.rank, **rankers})
     shards = split_into_shards(candidates, workspace.rounds)
     warm_up = [[{"text": text, "score": 0.0} for text in batch] for batch in warm_up]
-    yield _compare_scoring_rates(
+    row = _compare_scoring_rates(
         workspace, "`rank` of one real n-best list", functions, shards, sizes, warm_up
     )
+    yield row.require_speedup(2)
 
 
 def measure_kenlm_interface(workspace: Workspace) -> Iterator[Row]:

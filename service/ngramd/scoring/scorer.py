@@ -37,6 +37,7 @@ _ROLES_BY_FIELD = {
     "boosts": TextRole.PHRASE,
     "reference": TextRole.PHRASE,
 }
+_MAX_KERNEL_TOKENS = 2**30 - 1  # the largest integer that CPython computes with in one digit
 _NO_TOTALS, _NO_COUNTS = np.empty(0), np.empty((0, COLUMN_COUNT), np.int64)
 
 
@@ -259,7 +260,8 @@ class BoundScorer:
         self._check_file, self._finish_file_use = model.check_file, model.finish_file_use
         self._is_plain = scorer.tokenizer.is_plain
         self._role = _ROLES_BY_FIELD.get(field, _TEXT_ROLE)
-        self._max_token_count = scorer.limits.max_tokens - scorer.spent_token_count
+        remaining_count = scorer.limits.max_tokens - scorer.spent_token_count
+        self._max_token_count = min(remaining_count, _MAX_KERNEL_TOKENS)
         self._context_token_count = start.tokens
         has_eos = options.context is None if options.eos is None else options.eos
         self._tables = ScoringTables(

@@ -87,3 +87,10 @@ def test_unknown_number_costs_the_log_of_the_word_count(train, number, verbatim)
 @pytest.mark.parametrize("word", ["b0at", "1xqzrt", "1a2b3c"])
 def test_word_with_a_digit_keeps_its_spelling_cost(arpa_model, word):
     assert arpa_model.rank([word], details=True).ranking[0].terms.spelling_cost > 10
+
+
+def test_spelling_cost_of_a_character_that_no_word_has_is_bounded(arpa_model):
+    ranking = arpa_model.rank(["caf", "café"], details=True).ranking
+    costs = {candidate.text: candidate.terms.spelling_cost for candidate in ranking}
+    # "é" is two bytes, and each costs log(64) = 4.2.
+    assert 0 < costs["café"] - costs["caf"] < 12

@@ -93,3 +93,10 @@ def test_next_with_a_prefix_applies_the_oov_fallback_and_does_not_renormalize(ar
     assert [(token.token, token.order) for token in tokens] == [("boat", 3), ("bends", 1)]
     assert tokens[0].probability == pytest.approx(10**-0.221849)
     assert arpa_model.next("the", prefix="B", verbatim=True).next == []
+
+
+@given(st.lists(st.sampled_from([-math.inf, -2.0, -1.0, 0.0, 3.0]), max_size=70))
+def test_rank_order_equals_a_stable_sort(arpa_model, scores):
+    ranking = arpa_model.rank([{"text": "the", "score": score} for score in scores]).ranking
+    expected = sorted(range(len(scores)), key=lambda index: -scores[index])
+    assert [candidate.index for candidate in ranking] == expected
