@@ -4,7 +4,7 @@ A string is a name unless its field is in TEXT_FIELDS, so a new field is bounded
 strings of one field are checked together, in a few calls for any number of items.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from itertools import chain
 from operator import attrgetter
@@ -72,25 +72,36 @@ def _check_values(
     values: Collection[Any], field: str, request: Request, limits: Limits, is_ascii: bool
 ) -> None:
     """Check `values`, which are the values or the items of `field` in `request`."""
-    value_types = set(map(type, values))
-    if len(value_types) > 1:
-        for value_type in dict.fromkeys(map(type, values)):
+    value_types = list(map(type, values))
+    if not value_types:
+        return
+    value_type = value_types[0]
+    if value_types.count(value_type) < len(value_types):
+        for value_type in dict.fromkeys(value_types):
             group = [value for value in values if type(value) is value_type]
             _check_values(group, field, request, limits, is_ascii)
-    elif str in value_types:
+    elif value_type is str:
         if field not in TEXT_FIELDS:
             _check_name_lengths(values, field, request, limits)
         if not is_ascii:
             _check_mark_runs(values, field, request, limits.max_combining_marks)
-    elif list in value_types or dict in value_types:  # a mapping's values are numbers
+    elif value_type is list or value_type is dict:  # a mapping's values are numbers
         _check_values(list(chain.from_iterable(values)), field, request, limits, is_ascii)
-    elif int in value_types:
+    elif value_type is int:
         if field == "id":
             _check_integer_ids(values, request)
-    elif value_types and issubclass(value_type := value_types.pop(), Struct):
-        for name in list_string_fields(value_type, is_ascii):
-            if column := list(filter(None, map(attrgetter(name), values))):
+    elif issubclass(value_type, Struct):
+        for name, get_value in _list_string_getters(value_type, is_ascii):
+            if any(map(get_value, values)):
+                column = list(filter(None, map(get_value, values)))
                 _check_values(column, name, request, limits, is_ascii)
+
+
+@cache
+def _list_string_getters(
+    struct_type: type[Struct], omits_text: bool
+) -> list[tuple[str, Callable[[Any], Any]]]:
+    return [(name, attrgetter(name)) for name in list_string_fields(struct_type, omits_text)]
 
 
 def _check_name_lengths(

@@ -65,7 +65,7 @@ def _run_training(directory: Path) -> None:
         warm_up_model(ngramd.train(CORPUS, output, tokenizer=tokenizer))
     for smoothing in ESTIMATORS:
         warm_up_model(ngramd.train(CORPUS, output, smoothing=smoothing, heldout=CORPUS))
-    ngramd.train(CORPUS, output, prune=[0, 1], prose=True)
+    warm_up_model(ngramd.train(CORPUS, output, prune=[0, 1], prose=True))
     ngramd.count(CORPUS, counts)
     ngramd.train(counts, output, counts=True)
 

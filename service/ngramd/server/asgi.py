@@ -34,6 +34,7 @@ Send: TypeAlias = Callable[[Message], Awaitable[None]]
 
 # Flags that `HttpProtocol` adds to the ASGI scope.
 BODY_RECEIVED = "ngramd.body_received"
+HAS_CONCURRENT_REQUESTS = "ngramd.has_concurrent_requests"
 HTTP_1_0_KEEP_ALIVE = "ngramd.http_1_0_keep_alive"
 
 # A body of up to this size does not count towards `max_waiting_bytes`.
@@ -94,10 +95,12 @@ class WsgiCall:
 class RequestBodyReader:
     """A reader of one request body from `receive`, with a total timeout of `timeout_s`."""
 
-    def __init__(self, scope: Message, receive: Receive, timeout_s: float) -> None:
+    def __init__(
+        self, scope: Message, receive: Receive, timeout_s: float, started_at: float
+    ) -> None:
         self.is_finished = False
         self._scope, self._receive, self._timeout_s = scope, receive, timeout_s
-        self._deadline = time.monotonic() + timeout_s
+        self._deadline = started_at + timeout_s  # of `time.perf_counter`
 
     async def read_chunk(self) -> bytes:
         """Return the next chunk. Raise `ConnectionError` if the client has disconnected."""
@@ -105,7 +108,7 @@ class RequestBodyReader:
             message = await self._receive()
         else:
             try:
-                async with asyncio.timeout(self._deadline - time.monotonic()):
+                async with asyncio.timeout(self._deadline - time.perf_counter()):
                     message = await self._receive()
             except TimeoutError:
                 raise RequestTimeout(
@@ -153,7 +156,7 @@ class WsgiAdapter:
         started_at = time.perf_counter()
         environ = build_environ(scope)
         request_id = self._recorder.assign_request_id(environ)
-        reader = RequestBodyReader(scope, receive, self.settings.body_timeout_s)
+        reader = RequestBodyReader(scope, receive, self.settings.body_timeout_s, started_at)
         try:
             call = await self._handle_request(environ, reader, BODY_RECEIVED in scope)
         except HTTPException as error:
@@ -165,6 +168,9 @@ class WsgiAdapter:
             self._recorder.record_request(environ, CLIENT_CLOSED_REQUEST, started_at)
             return
         self._recorder.record_request(environ, call.status, started_at)
+        if scope.get(HAS_CONCURRENT_REQUESTS):
+            # Sending evicts the CPU's caches, so the requests that are ready are computed first.
+            await asyncio.sleep(0)
 
         headers = [(name.encode(), value.encode("latin-1")) for name, value in call.headers]
         headers.append((b"x-request-id", request_id.encode()))
@@ -195,7 +201,8 @@ class WsgiAdapter:
 
         Unless `is_body_received`, the body of an oversized or unauthenticated request is not read.
         """
-        if environ.get("HTTP_TRANSFER_ENCODING", "chunked").lower() != "chunked":
+        encoding = environ.get("HTTP_TRANSFER_ENCODING")
+        if encoding is not None and encoding.lower() != "chunked":
             raise exceptions.NotImplemented("The only supported Transfer-Encoding is chunked.")
         # The application rejects a request that is too long or has no key without its full body.
         max_bytes = self.settings.max_body_bytes

@@ -24,7 +24,12 @@ from werkzeug.exceptions import (
     RequestURITooLarge,
 )
 
-from ngramd.server.asgi import BODY_RECEIVED, HTTP_1_0_KEEP_ALIVE, WsgiAdapter
+from ngramd.server.asgi import (
+    BODY_RECEIVED,
+    HAS_CONCURRENT_REQUESTS,
+    HTTP_1_0_KEEP_ALIVE,
+    WsgiAdapter,
+)
 
 MAX_URL_BYTES = 2**16 - 1  # the limit of httptools.parse_url
 MAX_HEADER_BYTES = 8190
@@ -84,6 +89,11 @@ class HttpProtocol(HttpToolsProtocol):
         if self._unparsed_bytes > MAX_UNPARSED_BYTES and not self.transport.is_closing():
             self.send_400_response("")
 
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """Close the connection after the tasks that are ready, of which one may have a response."""
+        self.loop.call_soon(self.transport.close)
+        return True
+
     def on_headers_complete(self) -> None:
         if self._unparsed_bytes > MAX_HEADER_BYTES and self._has_oversized_headers():
             raise HttpParserError  # uvicorn then calls `send_400_response`
@@ -104,7 +114,9 @@ class HttpProtocol(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self.scope[BODY_RECEIVED] = True  # type: ignore[literal-required]
+        scope: Any = self.scope
+        scope[BODY_RECEIVED] = True
+        scope[HAS_CONCURRENT_REQUESTS] = len(self.tasks) > 1
         super().on_message_complete()
 
     def on_response_complete(self) -> None:

@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPResponse
 
 import msgspec
@@ -230,6 +230,24 @@ def test_pipelined_requests_are_served_in_order(server):
         client.sendall(b"Connection: close\r\n\r\n")
         request_ids = re.findall(rb"x-request-id: (\d+)", client.makefile("rb").read())
     assert list(map(int, request_ids)) == list(range(300))
+
+
+def test_concurrent_clients_that_half_close_get_their_responses(server):
+    [worker] = server.workers
+    with ExitStack() as stack:
+        address = HOST, server.port
+        clients = [
+            stack.enter_context(socket.create_connection(address, TIMEOUT_S)) for _ in range(4)
+        ]
+        for _ in clients:  # the worker accepts one connection in each iteration of its loop
+            assert server.request("GET", "/healthz").status == 200
+        worker.suspend()  # so that it reads all requests in one iteration
+        wait_until(lambda: worker.status() == "stopped")
+        for client in clients:
+            client.sendall(POST_HEAD + b"Content-Length: 2\r\n\r\n{}")
+            client.shutdown(socket.SHUT_WR)
+        worker.resume()
+        assert [client.recv(12) for client in clients] == [b"HTTP/1.1 200"] * len(clients)
 
 
 def test_untrusted_host_returns_403_by_default(server):
