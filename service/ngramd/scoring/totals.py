@@ -65,7 +65,7 @@ def _sum_texts(work: Workspace, text_count: int, totals: Float64Array) -> float:
     return grand_total
 
 
-@inline
+@internal_kernel
 def _score_ids(
     tables: ScoringTables,
     ids: Int32Array,

@@ -126,7 +126,7 @@ def encode_utf8(
     return NEEDS_VARIANTS if call.unresolved_count else COMPLETE, call.unresolved_count
 
 
-@inline
+@internal_kernel
 def _encode_text(state: TextState, reader: _Reader, reference: Reference, stop: Pointer) -> Pointer:
     """Append the tokens of `state`'s text, and return the position of its NUL.
 
@@ -148,7 +148,7 @@ def _encode_text(state: TextState, reader: _Reader, reference: Reference, stop: 
     return _encode_tokens(state, reader, reference)
 
 
-@inline
+@internal_kernel
 def _encode_difference(
     state: TextState,
     reader: _Reader,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
-from ngramd.jit import inline, internal_kernel, kernel
+from ngramd.jit import internal_kernel, kernel
 from ngramd.jit.intrinsics import ZERO, int64
 from ngramd.jit.pointers import Pointer, allocate_on_stack, copy_items, get_pointer
 from ngramd.models.arguments import check_sequences, check_state_count
@@ -52,7 +52,7 @@ def score_sequences(
     return scores.log_probs, scores.orders, scores.end_states
 
 
-@inline
+@internal_kernel
 def _score_short_sequences(
     tables: NgramTables,
     states: Int64Array,
@@ -79,7 +79,7 @@ def _score_short_sequences(
     _score_segments(tables, work, len(start_rows), ZERO, width)
 
 
-@inline
+@internal_kernel
 def _score_long_sequences(
     tables: NgramTables,
     states: Int64Array,
@@ -100,7 +100,7 @@ def _score_long_sequences(
         copy_items(get_pointer(scores.end_states) + sequence * width, end_state, width)
 
 
-@inline
+@internal_kernel
 def score_own_tokens(
     tables: NgramTables,
     states: Int64Array,
