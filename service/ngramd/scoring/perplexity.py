@@ -19,6 +19,7 @@ from ngramd.schema.results import (
     Probabilities,
     Probability,
     Score,
+    Status,
 )
 from ngramd.scoring.items import Item, are_all_strings, read_batches, resolve_contexts
 from ngramd.scoring.log_base import (
@@ -84,15 +85,9 @@ def compute_log_probability(
     counts = scored.text_counts.T.tolist()
     totals = (scored.totals if scale == 1 else scored.totals * scale).tolist()
     is_finite = math.isfinite(sum(totals))
-    results = list(
-        map(
-            LogProbability,
-            totals if is_finite else map(finite_or_none, totals),
-            counts[TOKENS],
-            counts[OOV],
-            repeat("ok") if is_finite else map(get_status, totals),
-        )
-    )
+    log_probs = totals if is_finite else map(finite_or_none, totals)
+    statuses: Iterable[Status] = repeat("ok") if is_finite else map(get_status, totals)
+    results = list(map(LogProbability, log_probs, counts[TOKENS], counts[OOV], statuses))
     _add_optional_fields(results, scorer, scored, counts[SKIPPED], request)
     if request.text is not None:
         return results[0]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ngramd.common.arrays import Int64Array, UInt8Array
 from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import ZERO, int64, shift_right, wrapping_multiply
+from ngramd.jit.intrinsics import int64, shift_right, wrapping_multiply
 from ngramd.jit.pointers import Pointer, allocate_on_stack, get_pointer, load8, prefetch
 
 ORDER = 5
@@ -152,14 +152,3 @@ def prefetch_ngrams(table: Int64Array, word: Pointer, length: int) -> None:
 def get_byte_count(table: Int64Array, byte: int) -> int:
     """Return the number of occurrences of `byte` in the words of `table`."""
     return int(table[_find_row(table, EMPTY_NGRAM << 8 | byte), COUNTS] >> DISTINCT_BITS)
-
-
-@kernel
-def compute_word_cost(table: Int64Array, word: bytes) -> float:
-    """Return minus the natural log probability of `word` under `table`."""
-    state, total_cost = ZERO + START_STATE, 0.0
-    for index in range(len(word) + 1):
-        symbol = _read_symbol(get_pointer(word), len(word), index)
-        cost, state = advance_spelling(table, state, symbol)
-        total_cost += cost
-    return total_cost

@@ -65,6 +65,7 @@ def test_neural_scores_match_pytorch_forward_pass(multi_block_model):
 
 
 def test_rank_with_repeated_windows_computes_each_once(multi_block_model, monkeypatch):
+    multi_block_model[0].rank(["w0"])  # the first ranking also computes the cost of `<unk>`
     computed, logits = [], network.Network._compute_logits
     monkeypatch.setattr(
         network.Network,

@@ -6,9 +6,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ngramd.vocabulary.character_model import build_character_model, compute_word_cost
+from ngramd.jit import kernel
+from ngramd.jit.intrinsics import int64
+from ngramd.vocabulary.character_model import START_STATE, advance_spelling, build_character_model
 
 WORD_STRATEGY = st.text("abAé", min_size=1, max_size=9).map(str.encode)
+
+
+@kernel
+def compute_line_cost(table, line):
+    state, total_cost = int64(START_STATE), 0.0
+    for index in range(len(line)):
+        cost, state = advance_spelling(table, state, int64(line[index]))
+        total_cost += cost
+    return total_cost
 
 
 def build_table(words):
@@ -42,4 +53,4 @@ def compute_reference_cost(words, word):
 @given(st.lists(WORD_STRATEGY, max_size=12), WORD_STRATEGY)
 def test_spelling_cost_of_any_word_equals_witten_bell_reference(words, word):
     expected = compute_reference_cost(words, word)
-    assert compute_word_cost(build_table(words), word) == pytest.approx(expected)
+    assert compute_line_cost(build_table(words), word + b"\n") == pytest.approx(expected)
