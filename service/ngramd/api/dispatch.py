@@ -70,7 +70,7 @@ class Application(Flask):
             or not environ.keys().isdisjoint(CONTEXT_KEYS)
             or self._hooks != self._built_in_hooks
             or any(SIGNAL_RECEIVERS)
-            or self.view_functions[view.endpoint.operation_id] is not view  # it was decorated
+            or self.view_functions[view.endpoint.operation_id] != view  # it was decorated
             or self.config["TRUSTED_HOSTS"]
         ):
             return super().wsgi_app(environ, start_response)

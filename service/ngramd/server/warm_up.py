@@ -31,6 +31,7 @@ class KernelLoader:
         self.is_finished = False  # until it is true, a request may have to wait for a kernel
         self._registry, self._settings = registry, settings
         self._compiler: BackgroundWorkload | None = None
+        self._is_compiling = False
 
     def prepare_master(self) -> None:
         """Load all kernels, or else those of scoring and start compiling the others."""
@@ -44,6 +45,7 @@ class KernelLoader:
             for served in self._registry:
                 warm_up_scoring(served.model)
             self._compiler = BackgroundWorkload(MODELS_WORKLOAD, "", *self._settings.models)
+            self._is_compiling = True
 
     def start_worker(self) -> None:
         """Load any remaining kernels on a thread, once they are compiled."""
@@ -51,7 +53,13 @@ class KernelLoader:
             Thread(target=self._finish_loading, name="kernels", daemon=True).start()
 
     def prepare_model(self, served: ServedModel) -> None:
-        """Load the kernels of `served`, and its correction index if `prepare_spelling` is set."""
+        """Load the kernels of `served`, and its correction index if `prepare_spelling` is set.
+
+        While the other process compiles, only those of scoring are loaded, so that no swap waits.
+        """
+        if self._is_compiling:
+            warm_up_scoring(served.model)
+            return
         warm_up_model(served.model)
         if self._settings.prepare_spelling:
             served.model.warm_up_spelling(**served.spelling._asdict())
@@ -68,6 +76,7 @@ class KernelLoader:
     def _finish_loading(self) -> None:
         assert self._compiler
         self._compiler.wait_for_exit()
+        self._is_compiling = False
         try:
             self._load_all_kernels()
         except Exception as error:  # such as an overwritten file; its successor is prepared anew

@@ -1,13 +1,16 @@
 """A server whose kernel cache is incomplete. A held lock file stands for a slow compilation."""
 
 import fcntl
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import pytest
 
+import ngramd
 from ngramd.compilation.workloads import run_model_workload
 from ngramd.jit.cache import list_cache_directories
 from tests.servers import TIMEOUT_S, is_listening, wait_until
@@ -103,6 +106,20 @@ def test_compiler_outlives_a_worker_but_not_the_master(serve, trigram_model, com
     server.process.terminate()
     assert server.process.wait(TIMEOUT_S) == 0
     assert not psutil.pid_exists(compiler.pid)
+
+
+def test_model_is_replaced_while_kernels_compile(
+    serve, trigram_model, arpa_model, compilation_locks, tmp_path
+):
+    path = shutil.copy(trigram_model.path, tmp_path / "served.ngram")
+    server = start_cold_server(serve, ngramd.load(path), watch_interval_s=0.1)
+    Path(shutil.copy(arpa_model.path, tmp_path / "new")).replace(path)
+
+    def get_fingerprint():
+        return server.post("/v1/rank", candidates=["boat"]).headers["X-Model-Fingerprint"]
+
+    wait_until(lambda: get_fingerprint() == arpa_model.info.fingerprint, 60)
+    assert not server.find_log_entries("The kernels are loaded")
 
 
 def test_workers_compile_if_the_compiler_dies(serve, trigram_model, compilation_locks):
