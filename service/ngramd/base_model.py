@@ -136,7 +136,9 @@ class BaseModel:
             language_model.token_cost, language_model.prediction_cost
         )
         self._scorer = Scorer(language_model, tokenizer, limits)
-        self._text_scorer: BoundScorer | None = None  # bound on first use, which loads a kernel
+        # For the default options. They are bound on first use, which loads a kernel.
+        self._text_scorer: BoundScorer | None = None
+        self._list_scorer: BoundScorer | None = None
 
     def __contains__(self, word: str) -> bool:
         """Return whether the vocabulary has `word` exactly as written."""
@@ -198,9 +200,12 @@ class BaseModel:
         self, texts: Iterable[Item], **options: Unpack[keywords.LogScoringKeywords]
     ) -> Float64Array:
         """Return the log probability of each of `texts`. This is the fastest way to score many."""
-        request, scale = _validate_text_options(options) if options else (_DEFAULT_OPTIONS, 1.0)
-        totals = compute_log_probs(self._scorer.bind(request, "texts"), texts)
-        return totals if scale == 1 else totals * scale
+        if options:
+            request, scale = _validate_text_options(options)
+            return compute_log_probs(self._scorer.bind(request, "texts"), texts) * scale
+        if self._list_scorer is None:
+            self._list_scorer = self._scorer.bind(_DEFAULT_OPTIONS, "texts")
+        return compute_log_probs(self._list_scorer, texts)
 
     @document_keywords(ScoringOptions)
     def perplexity(
