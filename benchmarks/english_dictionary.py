@@ -31,6 +31,9 @@ SCOWL_SPELLINGS = ("english", "american", "british", "british_z", "canadian", "a
 SCOWL_VARIANTS = ("variant_1", "british_variant_1", "special")
 # SCOWL's sizes: 60 is that of the usual spell checkers, and above 70 are word-game words.
 MIN_RARE_SIZE, MAX_COMMON_SIZE, MAX_SIZE = 50, 60, 70
+# SCOWL has `naive` and `resume` only without their accents. Shorter or rarer accented forms of its
+# words are mostly from other languages.
+MIN_ACCENTED_LENGTH, MAX_ACCENTED_CENTIBELS = 4, 700
 
 CREDIT = """\
 The words are from SCOWL 2020.12.07, by Kevin Atkinson and others. english_dictionary.LICENSE has
@@ -75,6 +78,11 @@ def pack_dictionary() -> PackedDictionary:
             statuses[word] = SUGGESTIBLE_WORD
         else:
             statuses[word] = RARE_WORD
+    for word, value in centibels.items():
+        is_loan_word = len(word) >= MIN_ACCENTED_LENGTH and value <= MAX_ACCENTED_CENTIBELS
+        for form in (word, word.capitalize()) if is_loan_word else ():
+            if strip_accents(form) in sizes:
+                statuses.setdefault(form, RARE_WORD)
     table = WordTable.from_forms(statuses, {})
     key_statuses = dict.fromkeys(centibels, NON_WORD)
     key_statuses |= zip(table.keys, table.statuses.tolist(), strict=True)

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from ngramd.common.arrays import Float32Array, UInt8Array
+from ngramd.common.caching import estimate_bytes
 from ngramd.common.locking import cached_property
 from ngramd.spelling.unlisted_words import UnlistedWordChecker
 from ngramd.spelling.word_trie import normalize_word
@@ -88,6 +89,13 @@ class Dictionary:
         arrays = self._statuses.tobytes() + self._log_frequencies.tobytes()
         spellings = " ".join(self._spellings.values()).encode()
         return xxhash.xxh3_128_hexdigest(self._keys.serialize_words() + spellings + arrays)
+
+    @cached_property
+    def byte_count(self) -> int:
+        """An estimate of the memory that this dictionary keeps allocated."""
+        arrays = (*self._keys.hash_table, self._statuses, self._log_frequencies)
+        checker_bytes = sum(checker.byte_count for checker in self._checkers)
+        return sum(x.nbytes for x in arrays) + estimate_bytes(self._spellings) + checker_bytes
 
     def find_entry(self, key: str) -> Entry:
         """Return the entry of `key`."""

@@ -2,7 +2,7 @@
 
 import lzma
 import math
-from functools import cache, lru_cache
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import regex
 
+from ngramd.common.caching import memoize
 from ngramd.errors import DataError
 from ngramd.formats.hunspell import HunspellDictionary, is_hunspell_dictionary
 from ngramd.formats.word_list import WordEntry, read_word_entries
@@ -26,7 +27,7 @@ ENGLISH_FILE_NAME = "english_dictionary.json.xz"
 MAX_LISTED_FORMS = 750_000  # of a Hunspell dictionary; its other forms are checked on demand
 MIN_TOTAL_COUNT = 1e6  # a short list is not all of a language, so its counts must not sum to 1
 MAX_ENTRY_LENGTH = 200  # Unicode normalization takes quadratic time on a run of marks
-MAX_CACHED_FILES = 32
+FILE_CACHE_BYTES = 512 << 20
 
 # Letters and digits, with inner apostrophes and at least one letter.
 DICTIONARY_WORD = regex.compile(r"\p{N}*+\p{L}[\p{L}\p{M}\p{N}]*+(?:['’]\p{L}[\p{L}\p{M}]*+)*+")
@@ -80,7 +81,7 @@ def load_dictionary(path: Path) -> Dictionary:
     return _read_dictionary(path.absolute(), file_versions)
 
 
-@lru_cache(MAX_CACHED_FILES)
+@memoize(FILE_CACHE_BYTES, lambda _, dictionary: dictionary.byte_count)
 def _read_dictionary(path: Path, _file_versions: object) -> Dictionary:
     return _read_hunspell(path) if is_hunspell_dictionary(path) else _read_word_list(path)
 

@@ -2,13 +2,13 @@
 
 import math
 import os
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ngramd.common.caching import BoundedCache
 from ngramd.models.base import LanguageModel
 from ngramd.schema.validation import validate_path, validate_value
 from ngramd.spelling.dictionary import Dictionary
@@ -22,12 +22,16 @@ from ngramd.spelling.word_trie import normalize_word
 SAMPLE_TOKEN_COUNT = 1_000
 # By length. Short words of other languages (`la`, `est`) are also rare English words or acronyms.
 MIN_SHORT_WORD_FREQUENCIES = {2: 2e-4, 3: 5e-6}
-MAX_MERGED_DICTIONARIES = 32
+UNION_CACHE_BYTES = 1 << 30
 # A model is English if this share of its frequent words is; less suffices with function words.
 MIN_ENGLISH_SHARE, MIN_JARGON_ENGLISH_SHARE, MIN_FUNCTION_WORD_SHARE = 0.65, 0.3, 0.05
 FUNCTION_WORDS = frozenset(["the", "and", "with", "that", "this", "from", "you", "have", "not"])
 
 _IS_ENGLISH: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
+# An entry also keeps its key's dictionaries allocated.
+_UNIONS = BoundedCache[tuple[Dictionary, ...], Dictionary](
+    UNION_CACHE_BYTES, lambda parts, union: sum(x.byte_count for x in (*parts, union))
+)
 
 
 def resolve_dictionaries(value: object) -> tuple[Dictionary, ...]:
@@ -55,7 +59,11 @@ def select_dictionary(
     return dictionaries[0] if dictionaries else None
 
 
-_merge_dictionaries = lru_cache(MAX_MERGED_DICTIONARIES)(Dictionary.merge)
+def _merge_dictionaries(dictionaries: tuple[Dictionary, ...]) -> Dictionary:
+    if (union := _UNIONS.get(dictionaries)) is None:
+        union = Dictionary.merge(dictionaries)
+        _UNIONS.set(dictionaries, union)
+    return union
 
 
 def is_english_model(model: LanguageModel) -> bool:

@@ -1,6 +1,5 @@
 """The operations of spelling on documents: markup and hyphenation around the corrector."""
 
-import re
 from functools import partial
 
 from msgspec.structs import replace
@@ -24,19 +23,10 @@ from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.dictionary_selection import select_dictionary
 from ngramd.spelling.error_model import ErrorModel
 from ngramd.spelling.markup.hyphenation import has_divided_words, join_divided_words
+from ngramd.spelling.markup.plain_text import extract_plain_prose, has_emphasis, join_embedded_code
 from ngramd.spelling.markup.prose import Prose
 from ngramd.spelling.word_trie import normalize_word
 from ngramd.tokenization.unicode import to_utf8
-
-# Code that contains spaces: a tag with attributes, an attribute's value, a template's expression.
-# Each has a bounded length, so that the search takes linear time.
-_EMBEDDED_CODE = re.compile(
-    r"""<[A-Za-z][^<>=]{0,200}+=[^<>]{0,1000}+>
-    |=(?<=[\w\]]=)(?:"[^"\n]{0,500}+"|'[^'\n]{0,500}+')
-    |\{[{%][^{}]{0,500}+\}""",
-    re.VERBOSE,
-)
-_WHITESPACE = re.compile(r"\s")
 
 
 def correct_spelling(
@@ -55,11 +45,11 @@ def correct_spelling(
 
     def correct_document(source: str, parameter: str) -> CorrectedText:
         to_utf8(source, parameter)
-        if request.markup == "text" and not has_divided_words(source):
-            result = corrector.correct_text(_join_embedded_code(source), parameter)
+        if request.markup == "text" and not (has_divided_words(source) or has_emphasis(source)):
+            result = corrector.correct_text(join_embedded_code(source), parameter)
         else:
             prose = join_divided_words(_parse_markup(source, request.markup), is_word)
-            result = corrector.correct_text(_join_embedded_code(prose.text), parameter)
+            result = corrector.correct_text(join_embedded_code(prose.text), parameter)
             _map_to_source(result, prose)
         result.text = apply_corrections(source, result.corrections)
         convert_offsets([*result.corrections, *result.suggestions], source, request.offset_unit)
@@ -108,12 +98,7 @@ def _parse_markup(source: str, markup: Markup) -> Prose:
         from ngramd.spelling.markup.html import extract_html_prose
 
         return extract_html_prose(source)
-    return Prose.from_source(source)
-
-
-def _join_embedded_code(text: str) -> str:
-    """Return `text` with each piece of code as one identifier of the same length."""
-    return _EMBEDDED_CODE.sub(lambda match: _WHITESPACE.sub("_", match[0]), text)
+    return extract_plain_prose(source)
 
 
 def _is_word(scorer: Scorer, dictionary: Dictionary | None, word: str) -> bool:

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from ngramd.common.caching import estimate_bytes
 from ngramd.common.cancellation import check_cancellation
 from ngramd.formats.hunspell import HunspellDictionary, WordForms
 from ngramd.spelling.word_trie import MAX_WORD_LENGTH, normalize_word
@@ -14,6 +15,7 @@ from ngramd.vocabulary.prefix_trie import to_code_points
 MIN_EDIT_LETTER_SHARE = 2e-4  # rarer letters occur only in loan words and names
 MIN_PART_LENGTH = 2
 MAX_TRIGRAM_SAMPLE_WORDS = 200_000
+LIBRARY_BYTES_PER_STEM = 150  # an estimate for Hunspell's hash table and affixes
 
 
 def _count_letters(text: str) -> Counter[str]:
@@ -42,6 +44,8 @@ class UnlistedWordChecker:
             self._trigrams = frozenset(_list_trigrams(normalize_word(" ".join(sample))))
         elif hunspell.has_compounds:
             self._parts = frozenset(keys + normalize_word(" ".join(forms.stems)).split())
+        filter_bytes = estimate_bytes((self._parts, self._trigrams))
+        self.byte_count = filter_bytes + LIBRARY_BYTES_PER_STEM * len(forms.stems)
 
     def find_spelling(self, key: str) -> str | None:
         """Return `key` if it is valid, or else its capitalized form if that is, or else None."""

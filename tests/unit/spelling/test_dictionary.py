@@ -1,11 +1,13 @@
+import gc
 import math
+import weakref
 
 import pytest
 
 import ngramd
 from ngramd import DataError, InputError
-from ngramd.spelling import dictionary_files
-from ngramd.spelling.dictionary import Entry
+from ngramd.spelling import dictionary_files, dictionary_selection
+from ngramd.spelling.dictionary import Dictionary, Entry
 from ngramd.spelling.dictionary_files import load_dictionary, load_english_dictionary
 from ngramd.spelling.dictionary_selection import (
     is_english_model,
@@ -47,6 +49,14 @@ def test_english_dictionary_has_both_spellings_with_case_and_frequency():
     assert not find_entry("teh").is_word
     assert -math.inf < find_entry("teh").log_frequency < find_entry("ten").log_frequency
     assert find_entry("xqzrt") == Entry(False, "xqzrt", -math.inf, False)
+
+
+def test_loan_word_is_valid_with_its_accents(model):
+    result = model.correct("the naïve pilot runs the façade of a résumé for José")
+    assert {x.original for x in (*result.corrections, *result.suggestions)}.isdisjoint(
+        ["naïve", "façade", "résumé", "José"]
+    )
+    assert not load_english_dictionary().find_entry("thé").is_word
 
 
 def test_offensive_word_is_valid_but_not_a_candidate(model, write_file):
@@ -128,6 +138,23 @@ def test_file_is_read_again_only_after_a_change(german_path):
     assert load_dictionary(german_path) is first
     german_path.with_suffix(".aff").write_text(GERMAN_AFFIXES.replace(" en ", " chen "))
     assert load_dictionary(german_path).find_entry("türchen").is_word
+
+
+def test_caches_release_dictionaries_beyond_their_byte_limits(model, write_file, monkeypatch):
+    assert 5e6 < load_english_dictionary().byte_count < 5e7
+    # Two files fit in their cache, and one union with its two parts in the other.
+    byte_count = dictionary_files.FILE_CACHE_BYTES * 2 // 5
+    assert 3 * byte_count < dictionary_selection.UNION_CACHE_BYTES < 6 * byte_count
+    monkeypatch.setattr(Dictionary, "byte_count", property(lambda _: byte_count))
+    references = []
+    for name in ("first", "second", "third"):
+        dictionaries = resolve_dictionaries(write_file(name, f"{name}.txt"))
+        union = select_dictionary(model.language_model, dictionaries)
+        references.append([weakref.ref(dictionaries[0]), weakref.ref(union)])
+    del dictionaries, union
+    gc.collect()
+    is_allocated = [[reference() is not None for reference in pair] for pair in references]
+    assert is_allocated == [[False, False], [True, False], [True, True]]
 
 
 def test_invalid_dictionary_raises_error_that_names_it(model, write_file, tmp_path):

@@ -47,6 +47,8 @@ def fill_template(template, word):
         *(("html", template) for template in HTML_CASES),
         ("text", 'he @ class="he % it" it'),
         ("text", "he @ <input\n  type=text % it> and data-x='he % it'"),
+        ("text", "he **@** it, **he @ it**. He <b>@</b> it, (<EM>he @</EM>)"),
+        ("text", "f(**%, **%) a**%**b **%/** *%* __%__ List<b>% `a **%**` <code>%</code>"),
         ("text", 'he said "he @ it", x < 1, he @ it, y > 2'),
     ],
 )
