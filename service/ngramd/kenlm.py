@@ -157,9 +157,9 @@ class Model:
         `bos` conditions on `<s>`, and `eos` also scores `</s>`.
         """
         self._check_file()
-        utf8 = _to_utf8(sentence)
+        utf8 = sentence.encode() if type(sentence) is str else _to_utf8(sentence)
         if self._score_sentence:
-            log10_prob = self._score_sentence(utf8, bool(bos), bool(eos))
+            log10_prob = self._score_sentence(utf8, bos, eos)
             self._model.finish_file_use()
             return log10_prob
         ids = self._find_ids(utf8, bool(eos))
