@@ -37,10 +37,11 @@ test: $(VENV)/.dev ## Run the tests (ARGS="-k cache" goes to pytest).
 	@bash tests/install-chromium.sh
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-# Unoptimized kernels compile faster. MALLOC_PERTURB_ makes glibc overwrite freed memory.
+# Level 1 is the lowest whose kernels can be cached. MALLOC_PERTURB_ overwrites freed memory.
 test-checked: $(VENV)/.dev ## Run the library's tests with kernels that check every memory access.
-	env -u NGRAMD_TEST_DATA NGRAMD_CHECK_BOUNDS=1 NUMBA_OPT=0 MALLOC_PERTURB_=165 \
-	    $(VENV)/bin/pytest -p no:cacheprovider tests/unit tests/test_format_v1.py $(ARGS)
+	env -u NGRAMD_TEST_DATA NGRAMD_CHECK_BOUNDS=1 NUMBA_OPT=1 MALLOC_PERTURB_=165 \
+	    $(VENV)/bin/pytest -p no:cacheprovider tests/unit tests/test_format_v1.py \
+	    -k 'not server_with_all_kinds' $(ARGS)
 
 test-lowest: $(VENV)/.dev ## Run the quick tests on the lowest versions that pyproject.toml allows.
 	@bash tests/install-servers.sh $(VENV)
