@@ -17,8 +17,8 @@ from ngramd.model import Model
 from ngramd.models.neural.network import build_windows
 from ngramd.tokenization.config import BUILT_IN
 
-# model.arpa, and what KenLM's build_binary writes for it: with `probing`, `-v probing` (without
-# strings), `trie`, and `-q 2 -a 22 trie`.
+# model.arpa; what `ngramd convert` writes for it; and what KenLM's build_binary does with
+# `probing`, `-v probing` (without strings), `trie`, and `-q 2 -a 22 trie`.
 SAMPLES = Path(__file__).with_name("samples")
 SAMPLE_WORDS = ["a", "b"]
 CORPUS = [f"a b w{number}" for number in range(3_000)]  # a small vocabulary takes other paths
@@ -38,7 +38,8 @@ def _import_model(directory: Path) -> Model:
 
 
 def _run_scoring(directory: Path) -> None:
-    warm_up_scoring(_import_model(directory))
+    """Compile what a model's first use needs. Importing one would first compile much else."""
+    warm_up_scoring(ngramd.load(SAMPLES / "model.converted"))
 
 
 def _run_spelling(model: Model) -> None:

@@ -55,7 +55,7 @@ def train_model(corpus: tuple[Path, ...], output: Path, as_json: bool, **setting
     """
     from ngramd.compilation.processes import compile_in_background
 
-    with compile_in_background("scoring"):  # the last stage's kernels, then those of a first use
+    with compile_in_background("scoring"):  # which the new model's first use needs
         model = ngramd.train(resolve_inputs(corpus), output, **prepare_build(settings))
     perplexity: Any = model.heldout_perplexity
     if settings["heldout"] is not None and perplexity is None:
