@@ -1,6 +1,7 @@
 """Dictionaries: which words exist, in which letter case, and how frequent they are."""
 
 import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -63,7 +64,7 @@ class WordTable(NamedTuple):
             np.array([statuses[form] for form in best_forms], np.uint8),
             log_frequencies,
             {
-                key: form.replace("’", "'")
+                key: unicodedata.normalize("NFC", form).replace("’", "'")
                 for key, form in zip(forms_by_key, best_forms, strict=True)
                 if form != form.lower()
             },
@@ -133,6 +134,17 @@ class Dictionary:
         statuses = self._find_statuses(neighbors).tolist()
         pairs = zip(neighbors, statuses, strict=True)
         return list({neighbor: None for neighbor, status in pairs if status == NON_WORD})
+
+    def build_possessives(self, english: "Dictionary") -> "Dictionary":
+        """Return the English possessives of this list's words that `english` lacks.
+
+        A Hunspell dictionary has none, because its affix rules decide which forms exist.
+        """
+        keys = [] if self._checkers else self._export_table().keys
+        indexes = np.flatnonzero(english._find_statuses(keys) == NON_WORD).tolist()
+        stems = [keys[index] for index in indexes if "'" not in keys[index]]
+        forms = [f"{self._spellings.get(stem, stem)}'s" for stem in stems]
+        return Dictionary(WordTable.from_forms(dict.fromkeys(forms, RARE_WORD), {}))
 
     def _find_statuses(self, keys: Sequence[str]) -> UInt8Array:
         return self._statuses[np.maximum(self._keys.find_tokens(keys), UNK)]

@@ -52,16 +52,21 @@ def select_dictionary(
     model: LanguageModel, dictionaries: tuple[Dictionary, ...] = ()
 ) -> Dictionary | None:
     """Return the union of `dictionaries` and, if `model` is English, the built-in dictionary."""
-    if is_english_model(model):
-        dictionaries = (*dictionaries, load_english_dictionary())
+    english = load_english_dictionary() if is_english_model(model) else None
+    if english:
+        dictionaries = (*dictionaries, english)
     if len(dictionaries) > 1:
-        return _merge_dictionaries(dictionaries)
+        return _merge_dictionaries(dictionaries, english)
     return dictionaries[0] if dictionaries else None
 
 
-def _merge_dictionaries(dictionaries: tuple[Dictionary, ...]) -> Dictionary:
+def _merge_dictionaries(
+    dictionaries: tuple[Dictionary, ...], english: Dictionary | None
+) -> Dictionary:
+    """Return the union of `dictionaries`, whose last is `english` unless that is None."""
     if (union := _UNIONS.get(dictionaries)) is None:
-        union = Dictionary.merge(dictionaries)
+        possessives = [x.build_possessives(english) for x in dictionaries[:-1]] if english else []
+        union = Dictionary.merge([*dictionaries, *possessives])
         _UNIONS.set(dictionaries, union)
     return union
 

@@ -124,6 +124,18 @@ def test_user_dictionaries_extend_the_english_one(model, write_file, german_path
     assert select_dictionary(model.language_model, dictionaries) is dictionary
 
 
+def test_listed_term_has_an_english_possessive(model, write_file):
+    path = write_file("ngramd\nMacBook\nsleeps\n")
+    result = model.correct("the ngramd's MacBook's letter", dictionaries=[path])
+    assert (result.corrections, result.suggestions) == ([], [])
+    dictionary = select_dictionary(model.language_model, resolve_dictionaries(path))
+    assert not dictionary.find_entry("sleeps's").is_word
+
+
+def test_spelling_of_a_decomposed_word_is_composed(write_file):
+    assert load_dictionary(write_file("Zu\u0308rich\n")).list_candidates()[0] == ["Z\xfcrich"]
+
+
 def test_rare_word_is_a_candidate_if_any_dictionary_lists_it(model, write_file):
     write_file("", "terms.aff")
     dictionaries = resolve_dictionaries(write_file("2\nabacus's\nscikit-learn\n", "terms.dic"))
