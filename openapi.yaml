@@ -3877,6 +3877,10 @@ components:
           anyOf:
           - $ref: '#/components/schemas/Lattice'
           - type: 'null'
+        whole_words:
+          description: 'Each choice or arc is whole words, so a model of characters
+            or bytes scores a space between two of them. Default: `false`.'
+          type: boolean
         id:
           anyOf:
           - type: string
