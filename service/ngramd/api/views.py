@@ -69,7 +69,8 @@ class OperationView:
         # The cheap operations check the file before they read it, so one system call is saved.
         verification_count = served.check_file() if is_deferred else served.verification_count
         for _ in range(MAX_ATTEMPTS):
-            cache_status.set("bypass")
+            if cache_status.get() != "bypass":  # setting it takes much longer
+                cache_status.set("bypass")
             previous_count = verification_count
             try:
                 result: TopLevelResult = model.execute(operation, request)

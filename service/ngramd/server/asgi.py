@@ -39,6 +39,8 @@ HTTP_1_0_KEEP_ALIVE = "ngramd.http_1_0_keep_alive"
 
 # A body of up to this size does not count towards `max_waiting_bytes`.
 SMALL_BODY_BYTES = 2**13
+# Nor does such a response. The transport buffers 64 KiB before it makes a sender wait.
+SMALL_RESPONSE_BYTES = 2**15
 KERNEL_POLL_INTERVAL_S = 0.25
 CLIENT_CLOSED_REQUEST = 499  # nginx's status, for the log and the metrics
 
@@ -179,7 +181,7 @@ class WsgiAdapter:
         elif scope.get(HTTP_1_0_KEEP_ALIVE):
             headers.append((b"connection", b"keep-alive"))
         await send({"type": "http.response.start", "status": call.status, "headers": headers})
-        if reader.is_finished and len(call.body) <= SMALL_BODY_BYTES:
+        if reader.is_finished and len(call.body) <= SMALL_RESPONSE_BYTES:
             await send({"type": "http.response.body", "body": call.body})
         else:
             await self._send_response_and_drain_body(call.body, reader, send)
@@ -228,8 +230,9 @@ class WsgiAdapter:
                     return call.finish_call()
             return await self._finish_on_thread(call, reader)
         finally:
-            environ["wsgi.input"] = BytesIO()  # frees the body while the response is sent
-            self._buffered_bytes -= reserved_bytes
+            if body_bytes > SMALL_BODY_BYTES:
+                environ["wsgi.input"] = BytesIO()  # frees the body while the response is sent
+                self._buffered_bytes -= reserved_bytes
 
     async def _start_call_during_start_up(self, call: WsgiCall, path: str) -> None:
         """Start `call` on a thread of its own, if the route `path` may wait for a kernel."""
