@@ -4,7 +4,7 @@ An operation needs only the WSGI environment. The context, the routing and Werkz
 response would together take as long as ranking an n-best list.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -45,6 +45,7 @@ class Application(Flask):
         super().__init__(import_name, static_folder=None)
         self._check_access = check_access
         self._direct_views: dict[tuple[str, str], OperationView] = {}  # by method and path
+        self._flask_views: Mapping[str, object] = self.view_functions
         self._hooks: list[list[Any]] = [
             self.url_value_preprocessors[None],
             self.before_request_funcs[None],
@@ -70,7 +71,7 @@ class Application(Flask):
             or not environ.keys().isdisjoint(CONTEXT_KEYS)
             or self._hooks != self._built_in_hooks
             or any(SIGNAL_RECEIVERS)
-            or self.view_functions[view.endpoint.operation_id] != view  # it was decorated
+            or self._flask_views[view.endpoint.operation_id] is not view  # it was decorated
             or self.config["TRUSTED_HOSTS"]
         ):
             return super().wsgi_app(environ, start_response)
