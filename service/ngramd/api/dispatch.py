@@ -22,6 +22,8 @@ PENDING_ERROR = "ngramd.pending_error"
 PRESERVE_CONTEXT = "werkzeug.debug.preserve_context"
 # A request with one of these keys needs Flask. CORS applies only to a request with an Origin.
 CONTEXT_KEYS = frozenset({PENDING_ERROR, PRESERVE_CONTEXT, "HTTP_ORIGIN"})
+# Instrumentation replaces these on an application.
+DISPATCH_METHODS = ("full_dispatch_request", "dispatch_request", "process_response")
 SIGNAL_RECEIVERS = [
     signal.receivers
     for signal in (
@@ -71,6 +73,7 @@ class Application(Flask):
             or not environ.keys().isdisjoint(CONTEXT_KEYS)
             or self._hooks != self._built_in_hooks
             or any(SIGNAL_RECEIVERS)
+            or not vars(self).keys().isdisjoint(DISPATCH_METHODS)
             or self._flask_views[view.endpoint.operation_id] is not view  # it was decorated
             or self.config["TRUSTED_HOSTS"]
         ):

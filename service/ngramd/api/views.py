@@ -39,6 +39,7 @@ class OperationView:
 
     def __init__(self, endpoint: Endpoint, registry: ModelRegistry, limits: Limits) -> None:
         self.endpoint = endpoint
+        self.__name__ = self.__qualname__ = endpoint.operation_id  # which decorators read
         self._registry = registry
         self._parser = RequestParser(endpoint.request_type, limits)
 

@@ -88,6 +88,16 @@ def test_replaced_view_is_called(client):
     assert client.get("/v1/next").status_code == 402
 
 
+def test_view_has_a_name_for_decorators(client):
+    assert client.application.view_functions["rank"].__name__ == "rank"
+
+
+@pytest.mark.parametrize("name", ["full_dispatch_request", "dispatch_request", "process_response"])
+def test_replaced_method_is_called(client, name):
+    setattr(client.application, name, lambda *_: flask.Response(status=202))
+    assert client.get("/v1/next").status_code == 202
+
+
 def test_trusted_hosts_of_flask_apply(client):
     client.application.config["TRUSTED_HOSTS"] = ["lm.example.com"]
     assert client.get("/v1/next").status_code == 400
