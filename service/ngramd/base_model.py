@@ -135,10 +135,16 @@ class BaseModel:
         limits = (limits or LIBRARY_LIMITS).scale_to_costs(
             language_model.token_cost, language_model.prediction_cost
         )
-        self._scorer = Scorer(language_model, tokenizer, limits)
+        self._unchecked_scorer = Scorer(language_model, tokenizer, limits)
         # For the default options. They are bound on first use, which loads a kernel.
         self._text_scorer: BoundScorer | None = None
         self._list_scorer: BoundScorer | None = None
+
+    @property
+    def _scorer(self) -> Scorer:
+        """The scorer, after a check that no file of the model was overwritten."""
+        self.language_model.check_file()
+        return self._unchecked_scorer
 
     def __contains__(self, word: str) -> bool:
         """Return whether the vocabulary has `word` exactly as written."""
@@ -181,8 +187,8 @@ class BaseModel:
         if not isinstance(text, str):
             text = validate_value(text, str, "text")
         if options:
-            request, scale = _validate_text_options(options)
-            return self._scorer.bind(request).score((text,)) * scale
+            request, scale = _validate_text_options(options)  # a bound scorer checks the file
+            return self._unchecked_scorer.bind(request).score((text,)) * scale
         if self._text_scorer is None:
             self._text_scorer = self._scorer.bind(_DEFAULT_OPTIONS)
         return self._text_scorer.score((text,))
@@ -202,7 +208,7 @@ class BaseModel:
         """Return the log probability of each of `texts`. This is the fastest way to score many."""
         if options:
             request, scale = _validate_text_options(options)
-            return compute_log_probs(self._scorer.bind(request, "texts"), texts) * scale
+            return compute_log_probs(self._unchecked_scorer.bind(request, "texts"), texts) * scale
         if self._list_scorer is None:
             self._list_scorer = self._scorer.bind(_DEFAULT_OPTIONS, "texts")
         return compute_log_probs(self._list_scorer, texts)

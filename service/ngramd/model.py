@@ -31,6 +31,7 @@ class Model(BaseModel):
         """
         if not isinstance(stored, StoredModel):
             raise InputError("stored must be an open model. Call ngramd.load(path).", "stored")
+        stored.file.check_unchanged()
         self.stored, self.name = stored, stored.file.path.stem
         self.path = stored.file.path.absolute()  # before the working directory changes
         language_model = language_model or stored.language_model

@@ -33,6 +33,10 @@ LIBRARY_CALLS = {
     "decode": lambda model: model.decode([["the", "a"], ["boat"]]),
     "next": lambda model: model.next("the"),
     "generate": lambda model: model.generate(seed=0),
+    "correct": lambda model: model.correct("the baot"),
+    "complete": lambda model: model.complete("the", prefix="b"),
+    "decode_ctc": lambda model: model.decode_ctc([[0, 1, 0]], ["<pad>", "a", "|"]),
+    "tune": lambda model: model.tune([{"candidates": [TEXT], "reference": TEXT}]),
     "contains": lambda model: "boat" in model,
     "vocabulary": lambda model: list(model.vocabulary()),
 }
@@ -82,6 +86,38 @@ def test_other_kinds_and_mixtures_are_refused(tmp_path, name, is_mixed):
     if is_mixed:
         model = ngramd.mix([ngramd.load(FIXTURES / "ngram-8-bit.ngram"), model], [1, 1])
     assert_calls_are_refused(LIBRARY_CALLS["log_probability"], model, CHANGES["truncate"], path)
+
+
+FIRST_CALLS = LIBRARY_CALLS | {
+    "info": lambda model: model.info,
+    "mix": lambda model: ngramd.mix([model]),
+    "convert": lambda model: ngramd.convert(model, model.path.with_suffix(".arpa")),
+    "adapt": lambda model: ngramd.adapt(model, [TEXT], model.path.with_stem("adapted")),
+}
+
+
+@pytest.mark.parametrize("name", ["ngram-8-bit", "suffix-array"])
+@pytest.mark.parametrize("call", FIRST_CALLS)
+def test_first_call_after_truncation_is_refused(tmp_path, name, call):
+    model = ngramd.load(path := copy_fixture(name, tmp_path))
+    os.truncate(path, 0)
+    with pytest.raises(ngramd.ModelFormatError, match="was overwritten"):
+        FIRST_CALLS[call](model)
+
+
+def test_merging_a_mixture_after_truncation_is_refused(tmp_path):
+    path = copy_fixture("ngram-8-bit", tmp_path)
+    mixture = ngramd.mix([ngramd.load(FIXTURES / "ngram-16-bit.ngram"), ngramd.load(path)])
+    os.truncate(path, 0)
+    with pytest.raises(ngramd.ModelFormatError, match="was overwritten"):
+        ngramd.convert(mixture, tmp_path / "merged.arpa")
+
+
+def test_convert_writes_the_loaded_model_after_its_path_is_replaced(tmp_path):
+    model = ngramd.load(path := copy_fixture("ngram-8-bit", tmp_path))
+    shutil.copyfile(FIXTURES / "add-k.ngram", tmp_path / "new.ngram").replace(path)
+    converted = ngramd.convert(model, tmp_path / "converted.ngram", bits=32)
+    assert converted.log_probability(TEXT) == pytest.approx(model.log_probability(TEXT))
 
 
 def test_touch_chmod_and_rename_keep_the_old_score(tmp_path):

@@ -36,6 +36,7 @@ class StoredModel:
 
     def get_info_fields(self) -> dict[str, Any]:
         """Return every field of `ModelInfo` except `name`."""
+        self.file.check_unchanged()
         return {
             "kind": self.file.metadata["kind"],
             "tokenizer": self.tokenizer.name,
@@ -49,6 +50,7 @@ class StoredModel:
 
     def get_ngram_model(self) -> NgramModel:
         """Return `language_model`, or raise InputError if it is not of the ngram kind."""
+        self.file.check_unchanged()
         if not isinstance(self.language_model, NgramModel):
             raise InputError(
                 f"{self.file.path} is a {self.file.metadata['kind']} model, which stores no "

@@ -47,7 +47,7 @@ def convert(source: StrPath | Model | Mixture, target: StrPath, **options: Any) 
     source_path = (
         source.path if isinstance(source, Model) else Path(validate_path(source, "source"))
     )
-    if expand_paths([source_path]) != [source_path]:
+    if not isinstance(source, Model) and expand_paths([source_path]) != [source_path]:
         raise DataError(
             f"{source_path} is a directory. Name an ARPA file, a KenLM binary or a model."
         )
@@ -57,6 +57,9 @@ def convert(source: StrPath | Model | Mixture, target: StrPath, **options: Any) 
         )
     check_target(target_path, settings, source_path, settings.vocabulary, settings.tokenizer)
     with open_job(settings, target_path) as job:
+        if isinstance(source, Model):  # its path may have another file by now
+            source.language_model.check_file()
+            return Model(_convert_model(source.stored, target_path, settings, job))
         is_model = source_path.suffix == SUFFIX and not is_kenlm_binary(source_path)
         if is_model or is_container(source_path):
             return Model(_convert_model(open_model(source_path), target_path, settings, job))

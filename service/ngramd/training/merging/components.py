@@ -37,6 +37,7 @@ def get_mergeable_model(model: Model, parameter: str) -> NgramModel:
     Raise InputError about `parameter` unless `model` is a normalized backoff model.
     """
     tables = model.stored.language_model
+    tables.check_file()
     if not isinstance(tables, NgramModel):
         raise InputError(
             f"{model.name} is a {model.info.kind} model, which has no list of n-grams to merge. "
