@@ -33,8 +33,8 @@ _RECORD_SIZE = RANKED_RECORD.size
 
 
 @inline
-def _sort_rows(losses: Pointer, count: int, rows: Pointer, scratch: Pointer) -> Pointer:
-    """Return the indices that sort `count` `losses` stably, in either `rows` or `scratch`.
+def _sort_rows(negated_totals: Pointer, count: int, rows: Pointer, scratch: Pointer) -> Pointer:
+    """Return the indices that sort `count` `negated_totals` stably, in either `rows` or `scratch`.
 
     This merge sort compiles in a tenth of the time of Numba's `argsort`.
     """
@@ -47,7 +47,7 @@ def _sort_rows(losses: Pointer, count: int, rows: Pointer, scratch: Pointer) -> 
             left, right = start, middle
             for target in range(start, stop):
                 is_left = right == stop or (
-                    left < middle and losses[rows[left]] <= losses[rows[right]]
+                    left < middle and negated_totals[rows[left]] <= negated_totals[rows[right]]
                 )
                 scratch[target] = rows[left if is_left else right]
                 left += is_left
@@ -71,23 +71,27 @@ def _rank_list(
 
     Each scratch buffer has two items per row.
     """
-    count, min_loss, mass_sum = stop - start, math.inf, 0.0
-    losses, masses = get_pointer(float_scratch), get_pointer(float_scratch) + count
+    count, min_negated_total, normalizer = stop - start, math.inf, 0.0
+    negated_totals, probabilities = get_pointer(float_scratch), get_pointer(float_scratch) + count
     for i in range(count):
         total = compute_total(terms, start + i, weights)
-        losses[i] = math.inf if math.isnan(total) else -total
-        min_loss = losses[i] if losses[i] < min_loss else min_loss
+        negated_totals[i] = math.inf if math.isnan(total) else -total
+        min_negated_total = (
+            negated_totals[i] if negated_totals[i] < min_negated_total else min_negated_total
+        )
     for i in range(count):
-        masses[i] = math.exp(min_loss - losses[i]) if losses[i] < math.inf else 0.0
-        mass_sum += masses[i]
+        probabilities[i] = (
+            math.exp(min_negated_total - negated_totals[i]) if negated_totals[i] < math.inf else 0.0
+        )
+        normalizer += probabilities[i]
     rows = get_pointer(integer_scratch)
-    order = _sort_rows(losses, count, rows, rows + count)
+    order = _sort_rows(negated_totals, count, rows, rows + count)
     for rank in range(len(ranked)):
         index, candidate = order[rank], ranked[rank]
         row = start + index
         candidate.row, candidate.index = row, index
-        candidate.total = -losses[index] if losses[index] < math.inf else math.nan
-        candidate.posterior = masses[index] / mass_sum if mass_sum else 0.0
+        candidate.total = -negated_totals[index] if negated_totals[index] < math.inf else math.nan
+        candidate.posterior = probabilities[index] / normalizer if normalizer else 0.0
         candidate.log_prob = terms.log_probs[row]
         candidate.token_count = terms.text_counts[row, TOKENS]
         candidate.oov_count = terms.text_counts[row, OOV]
@@ -113,12 +117,15 @@ def _rank_lists(
     terms = TextTerms(text_counts, log_probs, scores, boosts)
     ranked = view_as_array(cast_pointer(records, RANKED_DTYPE), len(records) // _RECORD_SIZE)
     row_count, first = len(text_counts), ZERO
-    floats, integers = np.empty(2 * row_count, np.float64), np.empty(2 * row_count, np.int64)
+    float_scratch, integer_scratch = (
+        np.empty(2 * row_count, np.float64),
+        np.empty(2 * row_count, np.int64),
+    )
     for i in range(len(list_starts)):
         start = list_starts[i]
         stop = list_starts[i + 1] if i + 1 < len(list_starts) else row_count
         best = ranked[first : first + min(top_k, stop - start)]
-        _rank_list(terms, weights, start, stop, best, floats, integers)
+        _rank_list(terms, weights, start, stop, best, float_scratch, integer_scratch)
         first += len(best)
     has_null_total = False
     token_count = oov_count = skipped_count = ZERO

@@ -27,6 +27,7 @@ from ngramd.vocabulary.scanner import PADDING_BYTES
 from ngramd.vocabulary.vocabulary import UNK
 
 Context: TypeAlias = str | list[str | None] | None  # one for all texts, or one for each
+EntryPoint: TypeAlias = Callable[..., tuple[int, float]]  # a compiled `score_utf8`
 
 _TEXT_ROLE = TextRole.TEXT  # an enum's attributes are slow to read
 _ROLES_BY_FIELD = {
@@ -90,27 +91,38 @@ class Scorer:
         )
         self.spent_token_count = 0  # by the earlier lists of a batch
         self._bound_scorers: dict[tuple[str, bool, bool, bool | None], BoundScorer] = {}
-        self._entry_point: Callable[..., tuple[int, float]] | None = None
+        self._entry_point: EntryPoint | None = None
 
     def bind(self, options: ScoringOptions, field: str = "text") -> "BoundScorer":
         """Return the scorer of texts under `options`, whose errors name `field`."""
-        if options.context is not None or _needs_encoder(options):
+        if options.context is not None or _needs_python_encoding(options):
             return BoundScorer(self, options, field)
         key = field, options.verbatim, options.bos, options.eos
         bound = self._bound_scorers.get(key)
         if bound is None:
             # The copies keep no request's texts alive, and form no reference cycle.
             options = ScoringOptions(verbatim=options.verbatim, bos=options.bos, eos=options.eos)
-            bound = self._bound_scorers[key] = BoundScorer(self.deduct_tokens(0), options, field)
-            self._entry_point = bound.scorer._entry_point
+            bound = self._bound_scorers[key] = BoundScorer(self._copy(), options, field)
         return bound
 
     def deduct_tokens(self, token_count: int) -> "Scorer":
         """Return a copy of this scorer whose token limit is lower by `token_count`."""
-        remainder = copy.copy(self)
+        remainder = self._copy()
         remainder.spent_token_count += token_count
-        remainder._bound_scorers = {}
         return remainder
+
+    def _copy(self) -> "Scorer":
+        """Return a copy that refers to none of this scorer's bound scorers."""
+        scorer = copy.copy(self)
+        scorer._bound_scorers = {}
+        return scorer
+
+    def get_entry_point(self, tables: ScoringTables) -> EntryPoint:
+        """Return `score_utf8` compiled for `tables`, whose types depend only on the model."""
+        if self._entry_point is None:
+            examples = tables, b"", 0, 0, _NO_TOTALS, _NO_COUNTS, _NO_TOTALS
+            self._entry_point = specialize_kernel(score_utf8, *examples)
+        return self._entry_point
 
     def check_token_count(self, token_count: int, details: bool) -> None:
         """Raise a LimitError if `token_count` more tokens exceed the request's token limit."""
@@ -253,9 +265,9 @@ class BoundScorer:
         """Bind `scorer` to `options`. `field` is the parameter that errors name."""
         self.scorer, self.options, self._field = scorer, options, field
         self.start = start = scorer.compute_context_state(options.context, options)
-        self._entry_point: Callable[..., tuple[int, float]] | None = None
+        self._entry_point: EntryPoint | None = None
         model = scorer.model
-        if model.ngram_tables is None or model.caches_scores or _needs_encoder(options):
+        if model.ngram_tables is None or model.caches_scores or _needs_python_encoding(options):
             return
         self._check_file, self._finish_file_use = model.check_file, model.finish_file_use
         self._is_plain = scorer.tokenizer.is_plain
@@ -270,10 +282,7 @@ class BoundScorer:
             model.ngram_tables,
             start.states,
         )
-        if scorer._entry_point is None:
-            examples = self._tables, b"", 0, 0, _NO_TOTALS, _NO_COUNTS, _NO_TOTALS
-            scorer._entry_point = specialize_kernel(score_utf8, *examples)
-        self._entry_point = scorer._entry_point
+        self._entry_point = scorer.get_entry_point(self._tables)
 
     def score(
         self,
@@ -321,7 +330,7 @@ class BoundScorer:
         return encoder.prepare_texts(texts, self._role, junctions, verbatim, None, self._field).utf8
 
 
-def _needs_encoder(options: ScoringOptions) -> bool:
+def _needs_python_encoding(options: ScoringOptions) -> bool:
     """Return whether `options` has a field that only `Encoder.encode_texts` applies."""
     return bool(options.ignore_tokens) or getattr(options, "following", None) is not None
 

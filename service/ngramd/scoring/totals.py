@@ -11,7 +11,7 @@ from ngramd.jit.borrowing import borrowing_kernel
 from ngramd.jit.intrinsics import ZERO
 from ngramd.jit.pointers import Pointer, get_pointer
 from ngramd.models.ngram.reuse import Workspace, compute_scratch_size
-from ngramd.models.ngram.scoring import score_own_tokens
+from ngramd.models.ngram.scoring import score_unshared_tokens
 from ngramd.models.ngram.table import NgramTables
 from ngramd.tokenization.boundaries import COLUMN_COUNT
 from ngramd.tokenization.encoding_kernel import COMPLETE, encode_utf8
@@ -50,14 +50,17 @@ def sum_segments(log_probs: Float64Array, offsets: Int64Array) -> Float64Array:
 
 
 @internal_kernel
-def _sum_texts(work: Workspace, text_count: int, totals: Float64Array) -> float:
-    """Fill `totals` as far as it has items; return the sum for the `text_count` texts of `work`."""
-    log_probs, grand_total = work.segments.log_probs, 0.0
+def _sum_texts(workspace: Workspace, text_count: int, totals: Float64Array) -> float:
+    """Fill `totals` as far as it has items; return the sum of `text_count` texts' totals."""
+    log_probs, grand_total = workspace.segments.log_probs, 0.0
     for text in range(text_count):
-        plan = work.plans[text]
-        start, stop = work.plans[plan.reference].own_start, work.plans[plan.reference].own_stop
+        plan = workspace.plans[text]
+        start, stop = (
+            workspace.plans[plan.reference].unshared_start,
+            workspace.plans[plan.reference].unshared_stop,
+        )
         total = _add_finite(0.0, log_probs, start, start + plan.prefix_size)
-        total = _add_finite(total, log_probs, plan.own_start, plan.own_stop)
+        total = _add_finite(total, log_probs, plan.unshared_start, plan.unshared_stop)
         total = _add_finite(total, log_probs, stop - plan.suffix_size, stop)
         grand_total += total
         if text < len(totals):
@@ -75,14 +78,14 @@ def _score_ids(
     known_totals: Float64Array,
 ) -> float:
     """Fill `totals` and `known_totals` for the texts of `ids`, and return the sum of all totals."""
-    work = score_own_tokens(tables.model, tables.start_states, ids, offsets, scratch)
+    workspace = score_unshared_tokens(tables.model, tables.start_states, ids, offsets, scratch)
     text_count = len(offsets) - 1
-    grand_total = _sum_texts(work, text_count, totals)
+    grand_total = _sum_texts(workspace, text_count, totals)
     if len(known_totals) and text_count:
-        segments = work.segments
-        for i in range(work.plans[text_count - 1].own_stop):
+        segments = workspace.segments
+        for i in range(workspace.plans[text_count - 1].unshared_stop):
             segments.log_probs[i] = 0.0 if segments.ids[i] == UNK else segments.log_probs[i]
-        _sum_texts(work, text_count, known_totals)
+        _sum_texts(workspace, text_count, known_totals)
     return grand_total
 
 

@@ -2,7 +2,7 @@
 
 A token's score depends only on the start state or on the order - 1 preceding tokens. So a sequence
 is compared with an earlier one, its reference, and shares the scores of their common prefix and of
-most of their common suffix. Its own tokens continue from the reference's state after that prefix.
+most of their common suffix. The other tokens continue from the reference's state after the prefix.
 """
 
 from typing import NamedTuple
@@ -20,8 +20,8 @@ _PLAN_FIELDS = (
     "reference",
     "prefix_size",
     "suffix_size",
-    "own_start",  # in `SegmentWork.ids`
-    "own_stop",
+    "unshared_start",  # in `SegmentWork.ids`
+    "unshared_stop",
     "end_row",  # of `SegmentWork.states`
     "is_shared",  # 1 if it is the reference of another sequence
 )
@@ -99,9 +99,9 @@ def _count_equal_items(left: Pointer, right: Pointer, step: int, max_count: int)
 
 @inline
 def _compare_sequences(
-    context_length: int, states: Int64Array, ids: Pointer, offsets: Int64Array, work: Workspace
+    context_length: int, states: Int64Array, ids: Pointer, offsets: Int64Array, workspace: Workspace
 ) -> None:
-    """Set the reference and the shared sizes in `work.plans`, and mark `work.branch_rows`."""
+    """Set the references and shared sizes in `workspace.plans`, and mark its `branch_rows`."""
     bounds, width, reference = get_pointer(offsets), states.shape[1], ZERO
     for sequence in range(len(offsets) - 1):
         start, stop = bounds[sequence], bounds[sequence + 1]
@@ -118,60 +118,66 @@ def _compare_sequences(
         )
         if 4 * (prefix_size + suffix_size - 1) <= stop - start:  # it may start another list
             reference, prefix_size, suffix_size = sequence, ZERO, ZERO
-        plan = work.plans[sequence]
+        plan = workspace.plans[sequence]
         plan.reference, plan.is_shared = reference, 0
         plan.suffix_size = max(suffix_size - context_length, ZERO)
         plan.prefix_size = min(prefix_size, stop - start - plan.suffix_size)
         if plan.prefix_size:
-            if not work.plans[reference].is_shared:
-                work.plans[reference].is_shared = 1
+            if not workspace.plans[reference].is_shared:
+                workspace.plans[reference].is_shared = 1
                 for i in range(reference_start, reference_stop):
-                    work.branch_rows[i] = 0
-            work.branch_rows[reference_start + plan.prefix_size - 1] = 1
+                    workspace.branch_rows[i] = 0
+            workspace.branch_rows[reference_start + plan.prefix_size - 1] = 1
 
 
 @internal_kernel
 def plan_segments(
-    context_length: int, states: Int64Array, ids: Int32Array, offsets: Int64Array, work: Workspace
+    context_length: int,
+    states: Int64Array,
+    ids: Int32Array,
+    offsets: Int64Array,
+    workspace: Workspace,
 ) -> int:
-    """Fill `work`, except for its scores and end states, and return the number of segments.
+    """Fill `workspace`, except for its scores and end states, and return the number of segments.
 
     Sequence i is `ids[offsets[i]:offsets[i + 1]]` after `states[i]`, or after the only row of
     `states`. A score depends on `context_length` preceding tokens.
     """
-    _compare_sequences(context_length, states, get_pointer(ids), offsets, work)
-    bounds, segments = get_pointer(offsets), work.segments
+    _compare_sequences(context_length, states, get_pointer(ids), offsets, workspace)
+    bounds, segments = get_pointer(offsets), workspace.segments
     copy_items(segments.states, states, len(states) * states.shape[1])
     segment_count = id_count = segments.offsets[0] = ZERO
     for sequence in range(len(offsets) - 1):
-        plan = work.plans[sequence]
+        plan = workspace.plans[sequence]
         first = bounds[sequence] + plan.prefix_size
         count = bounds[sequence + 1] - plan.suffix_size - first
         copy_items(segments.ids + id_count, get_pointer(ids) + first, count)
-        plan.own_start, plan.own_stop = id_count, id_count + count
+        plan.unshared_start, plan.unshared_stop = id_count, id_count + count
         row = sequence if len(states) > 1 else ZERO
         if plan.prefix_size:
-            row = ZERO + work.branch_rows[bounds[plan.reference] + plan.prefix_size - 1]
-        # A segment ends with the sequence's own tokens, and wherever another sequence branches off.
+            row = ZERO + workspace.branch_rows[bounds[plan.reference] + plan.prefix_size - 1]
+        # A segment ends with the unshared tokens, and wherever another sequence branches off.
         for i in range(ZERO if plan.is_shared else max(count - 1, ZERO), count):
-            if i == count - 1 or work.branch_rows[first + i]:
+            if i == count - 1 or workspace.branch_rows[first + i]:
                 segments.start_rows[segment_count] = row
                 row = len(states) + segment_count
-                work.branch_rows[first + i] = row
+                workspace.branch_rows[first + i] = row
                 segment_count += 1
                 segments.offsets[segment_count] = id_count + i + 1
-        plan.end_row = work.plans[plan.reference].end_row if plan.suffix_size else row
+        plan.end_row = workspace.plans[plan.reference].end_row if plan.suffix_size else row
         id_count += count
     return segment_count
 
 
 @inline
-def expand_values(work: Workspace, sequence: int, own_values: Pointer, target: Pointer) -> None:
+def expand_values(
+    workspace: Workspace, sequence: int, own_values: Pointer, target: Pointer
+) -> None:
     """Write the values of all tokens of `sequence` to `target`, from those of the scored ones."""
-    plan = work.plans[sequence]
-    reference, own_count = work.plans[plan.reference], plan.own_stop - plan.own_start
-    copy_items(target, own_values + reference.own_start, plan.prefix_size)
+    plan = workspace.plans[sequence]
+    reference, own_count = workspace.plans[plan.reference], plan.unshared_stop - plan.unshared_start
+    copy_items(target, own_values + reference.unshared_start, plan.prefix_size)
     target += plan.prefix_size
-    copy_items(target, own_values + plan.own_start, own_count)
-    suffix = own_values + (reference.own_stop - plan.suffix_size)
+    copy_items(target, own_values + plan.unshared_start, own_count)
+    suffix = own_values + (reference.unshared_stop - plan.suffix_size)
     copy_items(target + own_count, suffix, plan.suffix_size)

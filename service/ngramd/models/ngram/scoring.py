@@ -68,7 +68,7 @@ def _score_short_sequences(
         state = get_pointer(states) + (sequence * width if len(states) > 1 else ZERO)
         for column in range(width):
             end_states[sequence * width + column] = state[column]
-    work = SegmentWork(
+    workspace = SegmentWork(
         offsets=get_pointer(offsets),
         start_rows=get_pointer(start_rows),
         states=end_states,
@@ -76,7 +76,7 @@ def _score_short_sequences(
         log_probs=get_pointer(scores.log_probs),
         orders=get_pointer(scores.orders),
     )
-    _score_segments(tables, work, len(start_rows), ZERO, width)
+    _score_segments(tables, workspace, len(start_rows), ZERO, width)
 
 
 @internal_kernel
@@ -88,20 +88,22 @@ def _score_long_sequences(
     scratch: Int64Array,
     scores: TokenScores,
 ) -> None:
-    """Fill `scores` from the result of `score_own_tokens`."""
-    work, width = score_own_tokens(tables, states, ids, offsets, scratch), states.shape[1]
+    """Fill `scores` from the result of `score_unshared_tokens`."""
+    workspace, width = score_unshared_tokens(tables, states, ids, offsets, scratch), states.shape[1]
     for sequence in range(len(offsets) - 1):
         start = offsets[sequence]
         expand_values(
-            work, sequence, work.segments.log_probs, get_pointer(scores.log_probs) + start
+            workspace, sequence, workspace.segments.log_probs, get_pointer(scores.log_probs) + start
         )
-        expand_values(work, sequence, work.segments.orders, get_pointer(scores.orders) + start)
-        end_state = work.segments.states + work.plans[sequence].end_row * width
+        expand_values(
+            workspace, sequence, workspace.segments.orders, get_pointer(scores.orders) + start
+        )
+        end_state = workspace.segments.states + workspace.plans[sequence].end_row * width
         copy_items(get_pointer(scores.end_states) + sequence * width, end_state, width)
 
 
 @internal_kernel
-def score_own_tokens(
+def score_unshared_tokens(
     tables: NgramTables,
     states: Int64Array,
     ids: Int32Array,
@@ -112,24 +114,24 @@ def score_own_tokens(
 
     The arguments are those of `score_sequences`, and are not checked.
     """
-    work = create_workspace(states, ids, offsets, scratch)
-    segment_count = plan_segments(count_tables(tables) - 1, states, ids, offsets, work)
-    _score_segments(tables, work.segments, segment_count, len(states), states.shape[1])
-    return work
+    workspace = create_workspace(states, ids, offsets, scratch)
+    segment_count = plan_segments(count_tables(tables) - 1, states, ids, offsets, workspace)
+    _score_segments(tables, workspace.segments, segment_count, len(states), states.shape[1])
+    return workspace
 
 
 @internal_kernel
 def _score_segments(
-    tables: NgramTables, work: SegmentWork, segment_count: int, first_end_row: int, width: int
+    tables: NgramTables, workspace: SegmentWork, segment_count: int, first_end_row: int, width: int
 ) -> None:
-    """Score the segments of `work` in order, a chunk at a time. A state has `width` items.
+    """Score the segments of `workspace` in order, a chunk at a time. A state has `width` items.
 
     Segment i writes the state `first_end_row` + i, from which a later one may start.
     """
     chunk_offsets = allocate_on_stack(ARRAY_SIZE, np.int64)
     sources = allocate_on_stack(ARRAY_SIZE, np.int64)
     targets = allocate_on_stack(ARRAY_SIZE, np.int64)
-    offsets, id_count = work.offsets, work.offsets[segment_count]
+    offsets, id_count = workspace.offsets, workspace.offsets[segment_count]
     chunk_offsets[0] = segment = ZERO
     for start in range(0, id_count, CHUNK_SIZE):
         stop = min(start + CHUNK_SIZE, id_count)
@@ -139,12 +141,22 @@ def _score_segments(
                 segment += 1
             targets[count] = (first_end_row + segment) * width
             is_continued = offsets[segment] < position  # from the previous chunk
-            sources[count] = targets[count] if is_continued else work.start_rows[segment] * width
+            sources[count] = (
+                targets[count] if is_continued else workspace.start_rows[segment] * width
+            )
             position = min(offsets[segment + 1], stop)
             count += 1
             chunk_offsets[count] = position - start
-        segments = Segments(count, chunk_offsets, work.states, sources, work.states, targets)
-        score_chunk(tables, segments, work.ids + start, work.log_probs + start, work.orders + start)
+        segments = Segments(
+            count, chunk_offsets, workspace.states, sources, workspace.states, targets
+        )
+        score_chunk(
+            tables,
+            segments,
+            workspace.ids + start,
+            workspace.log_probs + start,
+            workspace.orders + start,
+        )
 
 
 @internal_kernel
