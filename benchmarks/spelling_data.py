@@ -9,6 +9,7 @@ german-dev and all raw books but FITTED_BOOK are not read.
 import ast
 import itertools
 import random
+import re
 import sys
 import sysconfig
 import tempfile
@@ -22,7 +23,7 @@ from typing import NamedTuple
 
 import ngramd
 from benchmarks.spelling_network import Sample, collect_sample, fit_network, write_network
-from benchmarks.spelling_noise import Writer, add_typos
+from benchmarks.spelling_noise import Writer, add_terms, add_typos
 from benchmarks.spelling_scores import GERMAN_LETTERS, Edit, Sentence, read_web_text
 from ngramd.io.text_files import read_lines
 from ngramd.schema.spelling import CorrectRequest
@@ -162,10 +163,31 @@ def read_technical_prose() -> list[str]:
     return list(dict.fromkeys(x for x in paragraphs if x[:1].isupper() and x.endswith(".")))
 
 
+def list_terms() -> list[str]:
+    """Return identifiers and names in Python's library that are in no English dictionary."""
+    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in paths)
+    terms = sorted(set(re.findall(r"\b[A-Za-z][a-z]{3,9}\b", source)))
+    entries = load_english_dictionary().find_entries([term.lower() for term in terms])
+    terms = [term for term, entry in zip(terms, entries, strict=True) if not entry.is_word]
+    return terms + [term.capitalize() for term in terms[::2]]
+
+
+def mark_unannotated_typos(sentence: Sentence, known_typos: set[str]) -> Sentence:
+    """Return `sentence` with the `known_typos` that it does not annotate, as unlabelled words."""
+    typos = list(sentence.typos)
+    for word in align_texts(sentence.text, sentence.text).words:
+        is_annotated = any(x.start < word.end and word.start < x.end for x in sentence.typos)
+        if word.typed in known_typos and not is_annotated:
+            is_word = load_english_dictionary().find_entry(word.typed).is_word
+            typos += [] if is_word else [Edit(word.start, word.end, None)]
+    return sentence._replace(typos=sorted(typos, key=lambda typo: typo.start))
+
+
 def join_sentences(sentences: Iterable[Sentence], rng: random.Random) -> Iterator[Sentence]:
     """Yield `sentences` joined into passages of random lengths, each within one document."""
     for document, group in itertools.groupby(sentences, lambda sentence: sentence.document):
-        while parts := list(itertools.islice(group, rng.choice(PASSAGE_LENGTHS))):  # noqa: B031
+        while parts := list(itertools.islice(group, rng.choice(PASSAGE_LENGTHS))):
             text, typos = "", []
             for part in parts:
                 typos += [Edit(len(text) + x.start, len(text) + x.end, x.text) for x in part.typos]
@@ -182,7 +204,7 @@ def sample_passages(
         start = rng.randrange(len(lines))
         text = "\n".join(lines[start : start + rng.choice(PASSAGE_LENGTHS)]).replace(".\n", ". ")
         rate, by_ear, level_weight = rng.choice(NOISE_LEVELS)
-        labelled = label_text(*add_typos(text, writer, rate, by_ear, rng))
+        labelled = label_text(*add_typos(add_terms(text, writer, rng), writer, rate, by_ear, rng))
         passages.append(Passage(labelled, start * FOLD_COUNT // len(lines), weight * level_weight))
         word_count -= len(text.split())
     return passages
@@ -199,10 +221,13 @@ def list_setups(
     ):
         for typed, intended in pairs:
             table[intended].append(typed)
-    english_writer = Writer("abcdefghijklmnopqrstuvwxyz", misspellings, homophones)
-    german_writer = Writer(GERMAN_LETTERS, {}, {}, capitalizes_nouns=True)
+    known_typos = {typed for words in misspellings.values() for typed in words}
+    terms = [term for term in list_terms() if term.lower() not in known_typos]
+    english_writer = Writer("abcdefghijklmnopqrstuvwxyz", misspellings, homophones, terms)
+    german_writer = Writer(GERMAN_LETTERS, {}, {}, terms, capitalizes_nouns=True)
 
     web = read_web_text(data / "spelling/ewt-train-raw.jsonl.xz", is_test=False)
+    web = [mark_unannotated_typos(sentence, known_typos) for sentence in web]
     novels = list(read_lines(data / "books/heldout.txt.xz"))
     queries = list(read_lines(data / "berp/transcripts.txt"))
     technical = read_technical_prose()
@@ -262,16 +287,18 @@ def list_setups(
         yield Setup(f"german {remainder}", train_model(training, **options), dictionary, passages)
 
     # Models of a few sentences, as of a menu or of commands, for text that repeats them or not.
-    for index in range(12):
+    for index in range(16):
         lines, writer = (german, german_writer) if index % 4 == 3 else (clean_web, english_writer)
-        own = rng.sample([x for x in lines if len(x) < 80], rng.choice([5, 20, 100]))
+        own = rng.sample([x for x in lines if 25 < len(x) < 80], rng.choice([5, 20, 100]))
         smoothing = rng.choice(["witten-bell", "kneser-ney"])
         model = train_model(own * rng.choice([1, 20]), **prose, order=3, smoothing=smoothing)
         passages = {
-            "own": sample_passages(own, 4_000, writer, rng, 1.5),
-            "other": sample_passages(lines, 4_000, writer, rng),
+            "own": sample_passages(own, 5_000, writer, rng, 2.0),
+            "other": sample_passages(lines, 3_000, writer, rng),
         }
-        yield Setup("tiny", model, english if index % 2 == 0 else None, passages, index % 3 > 0)
+        dictionary = english if lines is clean_web else german_dictionary
+        dictionary = None if index // 4 == 1 else dictionary
+        yield Setup("tiny", model, dictionary, passages, index % 5 > 0)
 
 
 def collect_samples(

@@ -20,7 +20,8 @@ from ngramd.training.error_model.feature_weights import label_choices
 EASY_LOG_ODDS, EASY_SAMPLING_RATE = -2.0, 0.06
 HIDDEN_SIZES = (64, 32)
 EPOCH_COUNT, BATCH_GROUPS = 12, 512
-LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.1
+LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.35
+INPUT_NOISE = 0.08  # in standard deviations; it keeps the network from memorizing single words
 RANGE_QUANTILE = 1e-4
 
 
@@ -78,6 +79,8 @@ def fit_network(samples: Sequence[Sample], seed: int = 0) -> Network:
     scales = features.std(axis=0, dtype=np.float64).clip(min=0.4).astype(np.float32)
     inputs = torch.from_numpy((features - means) / scales)
 
+    noise = torch.randn(100 * BATCH_GROUPS, len(FEATURE_NAMES))
+
     sizes = [len(FEATURE_NAMES), *HIDDEN_SIZES, 1]
     layers = [torch.nn.Linear(*pair) for pair in itertools.pairwise(sizes)]
     modules = [module for layer in layers for module in (layer, torch.nn.ReLU())]
@@ -94,7 +97,11 @@ def fit_network(samples: Sequence[Sample], seed: int = 0) -> Network:
             rows = (group_starts[groups] - counts.cumsum() + counts).repeat(counts)
             rows += np.arange(len(rows))
             row_groups = torch.from_numpy(np.arange(len(groups)).repeat(counts))
-            scores = network(inputs[rows])[:, 0].clamp(max=50)
+            batch = (
+                inputs[rows]
+                + INPUT_NOISE * noise[rng.integers(len(noise) - len(rows)) :][: len(rows)]
+            )
+            scores = network(batch)[:, 0].clamp(max=50)
             sums = torch.ones(len(groups)).index_add(0, row_groups, scores.exp())
             weights = torch.from_numpy(sample.group_weights[groups])
             right_scores = scores * torch.from_numpy(sample.is_right[rows])

@@ -15,6 +15,7 @@ REPEAT_PROBABILITY = 0.5  # that a writer misspells a word in the same way again
 # How much more often than an average word these are misspelled.
 APOSTROPHE_FACTOR, HOMOPHONE_FACTOR, NAME_FACTOR = 5.0, 0.7, 0.4
 AVERAGE_LENGTH = 5
+TERM_RATE = 0.01
 # Regular expressions, and how a writer who spells by ear may write their matches.
 SOUND_SPELLINGS = [
     (regex.compile(pattern), spellings.split(","))
@@ -57,7 +58,18 @@ class Writer(NamedTuple):
     letters: str
     misspellings: Mapping[str, Sequence[str]]  # by word
     homophones: Mapping[str, Sequence[str]]
+    terms: Sequence[str]  # names and jargon, which are right but in no dictionary
     capitalizes_nouns: bool = False
+
+
+def add_terms(text: str, writer: Writer, rng: random.Random) -> str:
+    """Return `text` with TERM_RATE of its longer words replaced by one of `writer.terms`."""
+
+    def choose_word(match: regex.Match[str]) -> str:
+        is_replaced = len(match[0]) > 3 and rng.random() < TERM_RATE
+        return rng.choice(writer.terms) if is_replaced else match[0]
+
+    return _PROSE_WORD.sub(choose_word, text)
 
 
 def add_typos(
@@ -73,7 +85,7 @@ def add_typos(
         word = match[0].lower().replace("’", "'")
         if start < offset:
             continue
-        is_name = match[0] != word and not text[max(start - 2, 0) : start].strip(".!? \n") == ""
+        is_name = match[0] != word and text[max(start - 2, 0) : start].strip(".!? \n") != ""
         word_rate = rate * (NAME_FACTOR if is_name and not writer.capitalizes_nouns else 1)
         if word in habits and rng.random() < REPEAT_PROBABILITY:
             typed = habits[word]

@@ -47,13 +47,26 @@ def read_web_text(path: Path, is_test: bool) -> list[Sentence]:
     for row in map(json.loads, read_lines(path)):
         document = row["id"].rsplit("-", 1)[0]
         if is_test_document(document) == is_test:
-            typos = [_extend_to_word(row["text"], **error) for error in row["errors"]]
+            typos = [Edit(x["start"], x["end"], x["correct"]) for x in row["errors"]]
+            typos = [_extend_to_word(row["text"], x) for x in _join_touching_edits(typos)]
             sentences.append(Sentence(document, row["text"], typos))
     return sentences
 
 
-def _extend_to_word(text: str, start: int, end: int, correct: str | None) -> Edit:
+def _join_touching_edits(edits: Iterable[Edit]) -> list[Edit]:
+    """Return `edits` with those in one word joined, as "ar" and "nt" in "arnt"."""
+    joined: list[Edit] = []
+    for edit in edits:
+        if joined and joined[-1].end == edit.start and joined[-1].text and edit.text:
+            joined[-1] = Edit(joined[-1].start, edit.end, joined[-1].text + edit.text)
+        else:
+            joined.append(edit)
+    return joined
+
+
+def _extend_to_word(text: str, annotation: Edit) -> Edit:
     """Return the annotation as an edit of whole words: the treebank has "do" + "nt" for "dont"."""
+    start, end, correct = annotation
     prefix, suffix = _WORD_START.search(text, 0, start)[0], _WORD_END.match(text, end)[0]
     prefix = prefix.lstrip("'’`")
     replacement = None if correct is None else prefix + correct + suffix

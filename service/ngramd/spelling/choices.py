@@ -115,12 +115,10 @@ class ChoiceBuilder(NamedTuple):
         self, keys: list[str], words: Array, readings: Readings, is_trained_pair: BoolArray
     ) -> BoolArray:
         """Return by reading whether it may replace its word, in some position."""
-        counts = np.diff(readings.offsets)
-        # No context is evidence against a real word that the model lacks.
+        counts = readings.offsets[1:] - readings.offsets[:-1]
+        # The model has no evidence against a real word that it lacks; the error model may have.
         has_evidence = (words["typed_in_model"] >= words["typed_is_word"]).repeat(counts)
-        features = readings.features
-        is_allowed: BoolArray = has_evidence | is_trained_pair
-        is_allowed |= features["apostrophe_added"] * features["is_listed_pair"] > 0
+        is_allowed: BoolArray = has_evidence | (readings.features["is_listed_pair"] > 0)
         if self.keep_words:
             is_allowed &= ~np.array(list(map(self.is_kept, keys)), bool).repeat(counts)
         for word_index, key in enumerate(keys):
@@ -204,7 +202,7 @@ def find_unknown_slots(text: Text, rows: Array, first_slot: int) -> tuple[Int64A
     slots, count = np.empty(len(text.slots), np.int64), 0
     for slot in range(first_slot, len(text.slots)):
         word = text.slot_words[slot]
-        if word == NO_WORD or text.words[word].typed_is_word:
+        if word == NO_WORD or text.words[word].typed_is_word or text.words[word].length == 1:
             continue
         if text.words[word].typed_model_rarity > MAX_TERM_RARITY and not _is_identifier(text, slot):
             slots[count] = slot

@@ -21,10 +21,10 @@ _CODE_LINE = r"""(?=(?:\$|>>>)[ ][A-Za-z_.]|(?:def|class|fn|func|function)[ ]\w+
     |[^\r\n`]*+(?<=[{]|\w\([^()]{0,80}\);)(?!`))[^\r\n`]++"""
 # Group 1 is the whitespace before a chunk. A line of code and code in backticks are one chunk each,
 # and so is a name with the assignment operator after it. Without \G, a search through trailing
-# whitespace would take quadratic time.
+# whitespace would take quadratic time. A backtick after a letter is an apostrophe.
 CHUNK_PATTERN = regex.compile(
     rf"""\G(\s*+)((?<=(?:\A|[\r\n])[ \t]*){_CODE_LINE}
-    |(?:[^\s`]++|{CODE_FENCE}.*?{CODE_FENCE}|`[^`\n]*+`|`)++(?:[ \t]*+[-+*/:=!<>]?=(?=\s))?)""",
+    |(?:[^\s`]++|{CODE_FENCE}.*?{CODE_FENCE}|(?<!\p{{L}})`[^`\n]*+`|`)++(?:[ \t]*+[-+*/:=!<>]?=(?=\s))?)""",
     regex.DOTALL | regex.VERBOSE,
 )
 _EMOJI = r"\p{Emoji_Presentation}\u2600-\u27bf\ufe0f\u200d"
@@ -61,7 +61,9 @@ def split_chunk(chunk: str, has_symbols: bool = False) -> list[Piece]:
     pieces, offset = [], 0
     for start, end in match.spans("word"):
         word, before, after = chunk[start:end], chunk[offset:start], chunk[end:]
-        is_elided = before.endswith(_APOSTROPHES) != after.startswith(_APOSTROPHES)  # 'em, goin'
+        is_opened, is_closed = before.endswith(_APOSTROPHES), after.startswith(_APOSTROPHES)
+        is_possessive = is_closed and word.endswith("s")
+        is_elided = is_opened != is_closed and not is_possessive  # 'em, goin'
         is_hyphenated = before == "-" or (after[:1] == "-" and after[:2] != "--")
         is_affix = is_hyphenated and len(word) < MIN_COMPOUND_PART_LENGTH
         pieces += [Piece(offset, before, False)] if before else []

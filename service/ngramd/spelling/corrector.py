@@ -104,21 +104,22 @@ class _Decision:
         """Return the corrections of at least `min_posterior`, sorted by offset.
 
         Of those that overlap, only the most probable is returned. Likewise of adjacent real words,
-        since one unusual pair of words is the evidence against both.
+        since one unusual pair of words is the evidence against both, and of a real word that is
+        adjacent to a split or a merge, which its context did not have.
         """
         rows, posteriors, text = self._choices.rows, self._posteriors, self._choices.text
         selected = np.flatnonzero(posteriors >= min_posterior)
         selected = selected[rows["typed_row"][selected] != selected]
-        corrections, real_word_slots = [], set[int]()
+        corrections, blocking_slots = [], set[int]()
         for row in sorted(selected.tolist(), key=posteriors.item, reverse=True):
-            first_slot, last_slot, word, _, typed_row = rows.item(row)
+            first_slot, last_slot, word, reading, typed_row = rows.item(row)
             is_real_word = bool(text.words["typed_is_word"][word])
-            if is_real_word and real_word_slots & {first_slot - 1, last_slot + 1}:
+            if is_real_word and blocking_slots & {first_slot - 1, last_slot + 1}:
                 continue
             if not self._claim_slots(first_slot, last_slot):
                 continue
-            if is_real_word:
-                real_word_slots |= {first_slot, last_slot}
+            if is_real_word or text.readings.features["added_spaces"][reading]:
+                blocking_slots |= {first_slot, last_slot}
             start, end = self._window.get_span(first_slot, last_slot)
             original = self._text[start:end]
             others = [

@@ -26,6 +26,7 @@ ACCENTED_CODE_POINTS = (range(0xC0, 0x530), range(0x1E00, 0x1F00))  # Latin, Gre
 
 ADJACENT_KEY_COST, MISSING_ACCENT_COST, LOOKALIKE_COST = 6.5, 2.0, 4.0
 LOOKALIKE_LETTERS = {"0": "o", "1": "li", "5": "s"}  # which OCR reads as that digit
+LOOKALIKE_APOSTROPHES = "`\xb4"  # the grave and the acute accent
 
 FORMAT_VERSION: Final = 2
 # The terms that an error model adds to a replacement's score. docs/spelling.md describes them.
@@ -85,7 +86,7 @@ def _migrate_weights(weights: dict[str, float]) -> dict[str, float]:
 
 
 def list_builtin_rules() -> dict[tuple[str, str], float]:
-    """Return the costs by (typed, intended) of adjacent keys, omitted accents and OCR's digits."""
+    """Return the costs by (typed, intended) of adjacent keys, omitted accents and lookalikes."""
     positions = {
         key: (row, column + row / 2)  # each row is shifted by about half a key
         for row, keys in enumerate(KEYBOARD_ROWS)
@@ -101,7 +102,7 @@ def list_builtin_rules() -> dict[tuple[str, str], float]:
             rules[base, letter] = MISSING_ACCENT_COST
     for digit, letters in LOOKALIKE_LETTERS.items():
         rules |= {(digit, letter): LOOKALIKE_COST for letter in letters}
-    return rules
+    return rules | {(accent, "'"): MISSING_ACCENT_COST for accent in LOOKALIKE_APOSTROPHES}
 
 
 def strip_accents(word: str) -> str:

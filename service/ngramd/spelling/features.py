@@ -97,3 +97,4 @@ FEATURE_NAMES = tuple(
     for features in (WORD_FEATURES, READING_FEATURES, CONTEXT_FEATURES)
     for name in features.names or ()
 )
+FEATURES = _create_dtype(*FEATURE_NAMES)

@@ -4,6 +4,7 @@ A replacement's score is its log odds against the word as typed: the network's o
 terms that an error model weights. benchmarks/spelling_data.py fits the network.
 """
 
+import math
 from functools import cache
 from importlib import resources
 from typing import NamedTuple
@@ -12,9 +13,11 @@ import msgspec
 import numpy as np
 
 from ngramd.common.arrays import Float32Array, Float64Array, Int64Array
+from ngramd.jit import kernel
 from ngramd.spelling.choices import Choices
 from ngramd.spelling.error_model import WEIGHT_NAMES, ErrorModel
-from ngramd.spelling.features import FEATURE_NAMES
+from ngramd.spelling.features import FEATURE_NAMES, FEATURES
+from ngramd.spelling.safeguards import compute_max_scores
 
 NETWORK_FILE_NAME = "network.json"
 MAX_POSTERIOR = 1 - 1e-9  # so that min_posterior=1 changes nothing
@@ -77,8 +80,9 @@ def list_weighted_terms(choices: Choices) -> Float64Array:
 
 
 def compute_network_scores(choices: Choices) -> Float64Array:
-    """Return the network's score of each row of `choices`. That of a typed row is 0."""
+    """Return the network's bounded score of each row of `choices`. That of a typed row is 0."""
     scores = load_network().compute_scores(choices.features)
+    np.minimum(scores, compute_max_scores(choices.features.view(FEATURES)[:, 0]), out=scores)
     scores[choices.group_starts] = 0
     return scores
 
@@ -92,10 +96,17 @@ def compute_posteriors(choices: Choices, error_model: ErrorModel) -> Float64Arra
     return np.minimum(compute_softmax(scores, choices.group_starts), MAX_POSTERIOR)
 
 
+@kernel
 def compute_softmax(scores: Float64Array, group_starts: Int64Array) -> Float64Array:
     """Return the softmax of `scores` within each of the groups that start at `group_starts`."""
-    log_sums = np.logaddexp.reduceat(scores, group_starts)
-    probabilities: Float64Array = np.exp(
-        scores - log_sums.repeat(np.diff(group_starts, append=len(scores)))
-    )
+    probabilities = np.empty(len(scores))
+    for group in range(len(group_starts)):
+        start = group_starts[group]
+        end = group_starts[group + 1] if group + 1 < len(group_starts) else len(scores)
+        max_score, total = scores[start:end].max(), 0.0
+        for row in range(start, end):
+            probabilities[row] = math.exp(scores[row] - max_score)
+            total += probabilities[row]
+        for row in range(start, end):
+            probabilities[row] /= total
     return probabilities

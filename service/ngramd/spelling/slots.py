@@ -16,7 +16,7 @@ from ngramd.spelling.chunks import (
     ends_sentence,
     split_chunk,
 )
-from ngramd.spelling.error_model import LOOKALIKE_LETTERS, ErrorModel
+from ngramd.spelling.error_model import LOOKALIKE_APOSTROPHES, LOOKALIKE_LETTERS, ErrorModel
 from ngramd.spelling.letter_case import LOWERCASE, classify_case, to_key
 from ngramd.spelling.word_index import WordIndex
 from ngramd.tokenization.base import Tokenizer
@@ -35,9 +35,11 @@ WORD, HYPHENATED_WORD, OTHER_TOKEN, PUNCTUATION, SENTENCE_BOUNDARY, LINE_BREAK =
 
 SLOT = np.dtype([("kind", np.int32), ("case", np.int32), ("token_id", np.int32)])
 
-# A digit that OCR read for a letter, between letters. At the edge of a word it is a number.
+# A digit that OCR read for a letter is between letters: at the edge of a word it is a number.
 _LOOKALIKE_WORD = regex.compile(
-    rf"(?=(?:\P{{L}}*+\p{{L}}){{3}})\p{{L}}++(?:[{''.join(LOOKALIKE_LETTERS)}]{{1,2}}\p{{Ll}}++)++"
+    rf"""(?=(?:\P{{L}}*+\p{{L}}){{3}})\p{{L}}++(?:[{"".join(LOOKALIKE_LETTERS)}]{{1,2}}\p{{Ll}}++)++
+    |\p{{L}}++[{LOOKALIKE_APOSTROPHES}]\p{{Ll}}{{1,2}}""",
+    regex.VERBOSE,
 )
 
 

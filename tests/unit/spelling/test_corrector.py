@@ -27,6 +27,8 @@ from ngramd.spelling import slots
             "x = teh + 1\nteh ferry (a boat); teh letter",
             "x = teh + 1\nthe ferry (a boat); the letter",
         ),
+        ("I don`t think they`re going", "I don't think they're going"),
+        ("the parnets' house", "the parents' house"),
         ("# Instalation", "# Installation"),
         ("the ferry leaves on wendesday", "the ferry leaves on Wednesday"),
         ("he recieved the pakage", "he received the package"),
@@ -114,7 +116,7 @@ def test_word_of_user_dictionary_is_kept_and_is_a_candidate_in_its_case(model, t
 def test_correct_fixes_german_nouns_and_keeps_names(train, tmp_path, case):
     sentences = ["der Müller verkauft das Getreide", "der Bäcker kauft das Getreide vom Müller"]
     model = train(sentences * 20, case=case, smoothing="witten-bell")
-    words = " ".join(sentences).split() + ["Windmühle"]
+    words = [*" ".join(sentences).split(), "Windmühle"]
     (path := tmp_path / "german.txt").write_text("\n".join(words), "utf-8")
 
     result = model.correct("Kowalski verkauft das Getriede der Windmhüle", dictionaries=[path])
