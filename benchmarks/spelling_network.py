@@ -11,7 +11,7 @@ import numpy as np
 from ngramd.common.arrays import BoolArray, Float32Array, Int64Array
 from ngramd.spelling.choices import NO_ROW
 from ngramd.spelling.corrector import Corrector
-from ngramd.spelling.features import FEATURE_NAMES
+from ngramd.spelling.features import FEATURE_NAMES, FEATURES
 from ngramd.spelling.network import Network, StoredNetwork
 from ngramd.training.error_model.alignment import AlignedText
 from ngramd.training.error_model.feature_weights import label_choices
@@ -20,8 +20,13 @@ from ngramd.training.error_model.feature_weights import label_choices
 EASY_LOG_ODDS, EASY_SAMPLING_RATE = -2.0, 0.06
 HIDDEN_SIZES = (64, 32)
 EPOCH_COUNT, BATCH_GROUPS = 12, 512
-LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.35
+LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.2
 INPUT_NOISE = 0.08  # in standard deviations; it keeps the network from memorizing single words
+# The treebank annotates no missing space, so those in its text count as evidence against splits.
+SPLIT_WEIGHT = 5.0
+# Where nouns have capitals, names are a large share of the synthetic text's non-words. This weight
+# assumes text with more misspelled nouns, so that a noun one edit away is not taken for a name.
+NOUN_WEIGHT = 8.0
 RANGE_QUANTILE = 1e-4
 
 
@@ -91,6 +96,7 @@ def fit_network(samples: Sequence[Sample], seed: int = 0) -> Network:
         optimizer, LEARNING_RATE, EPOCH_COUNT * batch_count, pct_start=0.1
     )
     group_starts = sample.group_sizes.cumsum() - sample.group_sizes
+    _weight_scarce_errors(sample, group_starts)
     for _ in range(EPOCH_COUNT):
         for groups in np.array_split(rng.permutation(len(group_starts)), batch_count):
             counts = sample.group_sizes[groups]
@@ -115,6 +121,17 @@ def fit_network(samples: Sequence[Sample], seed: int = 0) -> Network:
     first_weights = arrays[0][0] / scales[:, None]  # so that features need no standardization
     arrays[0] = first_weights, arrays[0][1] - means @ first_weights
     return Network(minimums, maximums, arrays)
+
+
+def _weight_scarce_errors(sample: Sample, group_starts: Int64Array) -> None:
+    """Multiply the weights of missing spaces by SPLIT_WEIGHT, and of nouns by NOUN_WEIGHT."""
+    features = np.ascontiguousarray(sample.features).view(FEATURES)[:, 0]
+    is_split = features["added_spaces"] > 0
+    is_noun = (features["capitalizes_nouns"] * features["is_capitalized"] > 0) & ~is_split
+    is_noun &= (features["typed_is_word"] == 0) & (features["edit_distance"] == 1)
+    for is_scarce, weight in [(is_split, SPLIT_WEIGHT), (is_noun, NOUN_WEIGHT)]:
+        groups = np.logical_or.reduceat(sample.is_right & is_scarce, group_starts)
+        sample.group_weights[groups] *= weight
 
 
 def write_network(network: Network, credit: str, path: Path) -> None:

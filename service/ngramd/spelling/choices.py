@@ -41,7 +41,7 @@ class ChoiceBuilder(NamedTuple):
     """The sources of readings and of their features."""
 
     model: LanguageModel
-    index: WordIndex
+    word_index: WordIndex
     dictionary: Dictionary | None
     error_model: ErrorModel
     keep_words: Set[str] = frozenset()  # normalized
@@ -56,7 +56,7 @@ class ChoiceBuilder(NamedTuple):
         word_indices = {"": NO_WORD}
         slot_words = [word_indices.setdefault(x.key, len(word_indices) - 1) for x in window.slots]
         keys = list(word_indices)[1:]
-        words = describe_words(self.index, self.dictionary, keys)
+        words = describe_words(self.word_index, self.dictionary, keys)
 
         # Two words that may be one are a further typed word, with the features of the rarer.
         merged_words, feature_rows = np.full(len(slots), NO_WORD), list(range(len(keys)))
@@ -70,7 +70,9 @@ class ChoiceBuilder(NamedTuple):
             merged_words[slot] = word_indices[key]
         words = words[feature_rows]
 
-        readings = list_readings(self.index.lexicon, self.dictionary, self.error_model, keys, words)
+        readings = list_readings(
+            self.word_index.lexicon, self.dictionary, self.error_model, keys, words
+        )
         text = Text(slots, np.array(slot_words), merged_words, words, readings)
         is_trained_pair = self._find_trained_pairs(keys, readings)
         is_allowed = self._find_allowed_readings(keys, words, readings, is_trained_pair)
@@ -78,7 +80,7 @@ class ChoiceBuilder(NamedTuple):
         parts_of_features = (
             words[rows["word"]],
             readings.features[rows["reading"]],
-            compute_context_features(self.model, self.index, text, rows),
+            compute_context_features(self.model, self.word_index, text, rows),
         )
         features = np.concatenate(list(map(_to_matrix, parts_of_features)), axis=1)
         return Choices(text, keys, rows, group_starts, features, is_trained_pair[rows["reading"]])
@@ -87,7 +89,7 @@ class ChoiceBuilder(NamedTuple):
         """Return the slots whose word forms a known word with that after the following space."""
         pairs = itertools.pairwise(window.slots)
         joined = [a.key + b.key if a.key and b.key else "" for a, b in pairs]
-        entries = find_entries(self.index.lexicon.trie, joined)
+        entries = find_entries(self.word_index.lexicon.trie, joined)
         merges = []
         for slot in np.flatnonzero(entries != NO_WORD).tolist():
             first, second = window.slots[slot : slot + 2]
@@ -130,7 +132,7 @@ class ChoiceBuilder(NamedTuple):
 
     def _drops_accents(self, text: str, plain_key: str) -> bool:
         """Return whether `text` drops deliberate accents. `plain_key` is the word without them."""
-        if self.index.language.accented_share >= MIN_ACCENTED_SHARE:
+        if self.word_index.language.accented_share >= MIN_ACCENTED_SHARE:
             return text == plain_key
         return strip_accents(text) == text
 

@@ -24,7 +24,8 @@ _CODE_LINE = r"""(?=(?:\$|>>>)[ ][A-Za-z_.]|(?:def|class|fn|func|function)[ ]\w+
 # whitespace would take quadratic time. A backtick after a letter is an apostrophe.
 CHUNK_PATTERN = regex.compile(
     rf"""\G(\s*+)((?<=(?:\A|[\r\n])[ \t]*){_CODE_LINE}
-    |(?:[^\s`]++|{CODE_FENCE}.*?{CODE_FENCE}|(?<!\p{{L}})`[^`\n]*+`|`)++(?:[ \t]*+[-+*/:=!<>]?=(?=\s))?)""",
+    |(?:[^\s`]++|{CODE_FENCE}.*?{CODE_FENCE}
+    |(?<!\p{{L}})`[^`\n]*+`|`)++(?:[ \t]*+[-+*/:=!<>]?=(?=\s))?)""",
     regex.DOTALL | regex.VERBOSE,
 )
 _EMOJI = r"\p{Emoji_Presentation}\u2600-\u27bf\ufe0f\u200d"

@@ -16,7 +16,6 @@ from ngramd.spelling.candidates import Readings, compute_priority
 from ngramd.spelling.features import CONTEXT_FEATURES
 from ngramd.spelling.letter_case import CAPITALIZED, LOWERCASE, UPPERCASE
 from ngramd.spelling.slots import (
-    HYPHENATED_WORD,
     LINE_BREAK,
     NO_TOKEN,
     PUNCTUATION,
@@ -210,7 +209,6 @@ def _fill_model_features(
         right = start + readings.records[row.reading].word_count
         far = min(right + 1, end)
         feature.left_association = _sum_associations(associations, start, start + 1)
-        feature.inner_association_gain = _sum_associations(associations, start + 1, right)
         feature.right_association = _sum_associations(associations, right, far)
         feature.far_association_gain = _sum_associations(associations, far, end)
         feature.log_odds = _sum_associations(associations, start, end)
@@ -224,7 +222,6 @@ def _fill_model_features(
         feature.typed_right_association = typed.right_association
         feature.typed_left_order = typed.left_order
         feature.typed_right_order = typed.right_order
-        feature.inner_association_gain -= typed.inner_association_gain
         feature.far_association_gain -= typed.far_association_gain
         feature.log_odds -= typed.log_odds
 
@@ -282,17 +279,10 @@ def _fill_position_features(feature: Any, text: Text, first_slot: int, last_slot
     slots, case = text.slots, text.slots[first_slot].case
     is_start = starts_sentence(slots, first_slot)
     next_kind = slots[last_slot + 1].kind if last_slot + 1 < len(slots) else LINE_BREAK
-    feature.previous_rarity = _get_rarity(text, first_slot - 1)
     feature.next_rarity = _get_rarity(text, last_slot + 1)
     feature.starts_sentence = is_start
-    feature.follows_punctuation = slots[first_slot - 1].kind == PUNCTUATION
     feature.precedes_punctuation = next_kind == PUNCTUATION
-    feature.is_hyphenated = slots[first_slot].kind == HYPHENATED_WORD
     feature.is_capitalized = case not in (LOWERCASE, UPPERCASE) and not is_start
     feature.is_capitalized_start = case not in (LOWERCASE, UPPERCASE) and is_start
     feature.is_uppercase = case == UPPERCASE
     feature.capitalized_neighbor_count = count_neighbors(text, first_slot, last_slot, CAPITALIZED)
-    feature.uppercase_neighbor_count = count_neighbors(text, first_slot, last_slot, UPPERCASE)
-    if first_slot == last_slot:
-        merged_word = max(text.merged_words[first_slot - 1], text.merged_words[first_slot])
-        feature.can_merge = merged_word != NO_WORD

@@ -189,7 +189,7 @@ class _Decision:
         *_, reading, typed_row = self._choices.rows.item(row)
         if row == typed_row:
             return original
-        index, dictionary = self._builder.index, self._builder.dictionary
+        index, dictionary = self._builder.word_index, self._builder.dictionary
         readings = self._choices.text.readings
         start, _, word_count, *_ = readings.records.item(reading)
         entries = readings.entries[start : start + word_count].tolist()

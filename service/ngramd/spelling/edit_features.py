@@ -34,15 +34,10 @@ def fill_edit_features(features: Any, typed: Int32Array, text: Int32Array) -> No
     features.last_letter_changed = typed[-1] != text[-1]
     features.suffix_added = common_length == len(typed)
     features.suffix_removed = common_length == len(text)
-    features.is_anagram = _compute_checksum(typed) == _compute_checksum(text)
     features.doubling_changed = _are_equal(typed, text, SKIP_REPEATS)
     features.vowels_changed = _are_equal(typed, text, SKIP_VOWELS)
-    last_letter = text[-1] if difference > 0 else typed[-1]
-    is_suffix_edit = common_length == min(len(typed), len(text))
-    features.final_s_changed = is_suffix_edit and last_letter == LOWERCASE_S
     if _are_equal(typed, text, SKIP_APOSTROPHES):
         features.apostrophe_added = difference > 0
-        features.apostrophe_removed = difference < 0
         is_possessive = len(text) > 2 and text[-2] == APOSTROPHE and text[-1] == LOWERCASE_S
         features.possessive_added = difference > 0 and is_possessive
     features.added_spaces = min(_count_spaces(text) - _count_spaces(typed), MAX_DISTANCE)
@@ -64,16 +59,7 @@ def _compute_distance(first: Int32Array, second: Int32Array) -> int:
             if i > 1 and j > 1 and first[i - 1] == second[j - 2] and first[i - 2] == second[j - 1]:
                 distance = min(distance, rows[earlier + j - 2] + 1)
             rows[row + j] = distance
-    return rows[len(first) % 3 * ROW_SIZE + len(second)]
-
-
-@inline
-def _compute_checksum(text: Int32Array) -> int:
-    """Return a hash of `text` that does not depend on the order of its characters."""
-    checksum = 0
-    for index in range(len(text)):
-        checksum += (text[index] * 0x9E3779B1 % 0xFFFF_FFFB) ** 2 % 0xFFFF_FFFF_FFFF
-    return checksum
+    return int(rows[len(first) % 3 * ROW_SIZE + len(second)])
 
 
 @inline

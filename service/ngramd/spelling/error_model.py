@@ -2,13 +2,14 @@
 
 import itertools
 import unicodedata
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Final, Literal
 
 import msgspec
 
+from ngramd.common.locking import cached_property
 from ngramd.errors import DataError
 from ngramd.schema.validation import validate_path
 
@@ -26,6 +27,8 @@ ACCENTED_CODE_POINTS = (range(0xC0, 0x530), range(0x1E00, 0x1F00))  # Latin, Gre
 
 ADJACENT_KEY_COST, MISSING_ACCENT_COST, LOOKALIKE_COST = 6.5, 2.0, 4.0
 LOOKALIKE_LETTERS = {"0": "o", "1": "li", "5": "s"}  # which OCR reads as that digit
+# How letters are typed on a keyboard that lacks them.
+DIGRAPHS = [("ss", "ß"), ("ae", "ä"), ("oe", "ö"), ("ue", "ü"), ("oe", "œ"), ("ae", "æ")]
 LOOKALIKE_APOSTROPHES = "`\xb4"  # the grave and the acute accent
 
 FORMAT_VERSION: Final = 2
@@ -100,6 +103,7 @@ def list_builtin_rules() -> dict[tuple[str, str], float]:
     for letter in map(chr, itertools.chain(*ACCENTED_CODE_POINTS)):
         if letter.islower() and (base := strip_accents(letter)) != letter:
             rules[base, letter] = MISSING_ACCENT_COST
+    rules |= dict.fromkeys(DIGRAPHS, MISSING_ACCENT_COST)
     for digit, letters in LOOKALIKE_LETTERS.items():
         rules |= {(digit, letter): LOOKALIKE_COST for letter in letters}
     return rules | {(accent, "'"): MISSING_ACCENT_COST for accent in LOOKALIKE_APOSTROPHES}

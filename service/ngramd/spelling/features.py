@@ -13,7 +13,6 @@ def _create_dtype(*names: str) -> np.dtype[np.void]:
 WORD_FEATURES = _create_dtype(
     # Of the typed word:
     "typed_is_word",
-    "typed_has_capitals",  # in the lexicon, as a name does
     "typed_in_model",
     "typed_rarity",
     "typed_model_rarity",
@@ -50,14 +49,11 @@ READING_FEATURES = _create_dtype(
     "length_difference",
     "first_letter_changed",
     "last_letter_changed",
-    "is_anagram",
     "suffix_added",
     "suffix_removed",
     "doubling_changed",
     "vowels_changed",
-    "final_s_changed",
     "apostrophe_added",
-    "apostrophe_removed",
     "possessive_added",
 )
 CONTEXT_FEATURES = _create_dtype(
@@ -67,25 +63,19 @@ CONTEXT_FEATURES = _create_dtype(
     "left_association",
     "typed_right_association",  # that of the next token
     "right_association",
-    "inner_association_gain",  # of the words after the first, in a split or a merge
     "far_association_gain",  # of the tokens after the next
     "typed_left_order",  # the length of the n-gram that matched
     "left_order",
     "typed_right_order",
     "right_order",
-    "previous_rarity",  # 0 if there is no previous word
-    "next_rarity",
+    "next_rarity",  # 0 if no word follows
     # Of the position:
     "starts_sentence",
-    "follows_punctuation",
     "precedes_punctuation",
-    "is_hyphenated",
     "is_capitalized",  # inside a sentence
     "is_capitalized_start",
     "is_uppercase",
     "capitalized_neighbor_count",
-    "uppercase_neighbor_count",
-    "can_merge",
     # Of the text:
     "typed_is_repeated",
     "replacement_occurs",

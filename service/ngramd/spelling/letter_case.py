@@ -2,7 +2,8 @@
 
 from ngramd.spelling.word_trie import normalize_word
 
-LOWERCASE, CAPITALIZED, UPPERCASE, MIXED_CASE = range(4)
+CASE_CLASSES = range(4)
+LOWERCASE, CAPITALIZED, UPPERCASE, MIXED_CASE = CASE_CLASSES
 
 
 def classify_case(word: str) -> int:

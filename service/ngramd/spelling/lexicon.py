@@ -113,7 +113,7 @@ def build_lexicon(
     frequencies[listed_entries] = np.exp(log_frequencies)
     if not has_frequencies:
         frequencies[listed_entries] += math.exp(-UNCOUNTED_RARITY)
-    model_probabilities = np.bincount(token_entries, probabilities, len(keys))
+    model_probabilities = np.bincount(token_entries, probabilities, len(keys)).astype(np.float64)
     _fill_rarities(entries, model_probabilities, frequencies, has_frequencies)
 
     spellings = np.array(keys, object)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ngramd.common.arrays import Float32Array, Float64Array, Int64Array
+from ngramd.common.arrays import Array, Float32Array, Float64Array, Int64Array
 from ngramd.jit import kernel
 from ngramd.spelling.choices import Choices
 from ngramd.spelling.error_model import WEIGHT_NAMES, ErrorModel
@@ -20,6 +20,8 @@ from ngramd.spelling.features import FEATURE_NAMES, FEATURES
 from ngramd.spelling.safeguards import compute_max_scores
 
 NETWORK_FILE_NAME = "network.json"
+# For a non-word that a merge or a listed split ("alot") corrects: the treebank annotates few.
+SPACE_BONUS = 1.5
 MAX_POSTERIOR = 1 - 1e-9  # so that min_posterior=1 changes nothing
 
 
@@ -66,7 +68,7 @@ def list_weighted_terms(choices: Choices) -> Float64Array:
     def get_feature(name: str) -> Float32Array:
         return choices.features[:, FEATURE_NAMES.index(name)]
 
-    terms = {
+    terms: dict[str, Array] = {
         "replacement": np.ones(len(choices.rows)),
         "real_word": get_feature("typed_is_word"),
         "trained_pair": choices.is_trained_pair,
@@ -74,7 +76,7 @@ def list_weighted_terms(choices: Choices) -> Float64Array:
         "length": get_feature("length"),
         "language_model": get_feature("log_odds"),
     }
-    matrix = np.stack([terms[name] for name in WEIGHT_NAMES], axis=1)
+    matrix: Float64Array = np.stack([terms[name] for name in WEIGHT_NAMES], axis=1)
     matrix[choices.group_starts] = 0
     return matrix
 
@@ -82,7 +84,10 @@ def list_weighted_terms(choices: Choices) -> Float64Array:
 def compute_network_scores(choices: Choices) -> Float64Array:
     """Return the network's bounded score of each row of `choices`. That of a typed row is 0."""
     scores = load_network().compute_scores(choices.features)
-    np.minimum(scores, compute_max_scores(choices.features.view(FEATURES)[:, 0]), out=scores)
+    features = choices.features.view(FEATURES)[:, 0]
+    is_space_edit = features["added_spaces"] * (1 - features["typed_is_word"])
+    scores[(is_space_edit < 0) | (is_space_edit * features["is_listed_pair"] > 0)] += SPACE_BONUS
+    np.minimum(scores, compute_max_scores(features), out=scores)
     scores[choices.group_starts] = 0
     return scores
 

@@ -17,7 +17,7 @@ from ngramd.spelling.chunks import (
     split_chunk,
 )
 from ngramd.spelling.error_model import LOOKALIKE_APOSTROPHES, LOOKALIKE_LETTERS, ErrorModel
-from ngramd.spelling.letter_case import LOWERCASE, classify_case, to_key
+from ngramd.spelling.letter_case import CASE_CLASSES, LOWERCASE, classify_case, to_key
 from ngramd.spelling.word_index import WordIndex
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.encoder import Encoder
@@ -31,7 +31,7 @@ MAX_RUN_LENGTH = 100  # of words that lack their spaces
 NO_TOKEN = -1
 
 # The kinds of slot. No context crosses a LINE_BREAK, since it may or may not end a sentence.
-WORD, HYPHENATED_WORD, OTHER_TOKEN, PUNCTUATION, SENTENCE_BOUNDARY, LINE_BREAK = range(6)
+WORD, OTHER_TOKEN, PUNCTUATION, SENTENCE_BOUNDARY, LINE_BREAK = range(5)
 
 SLOT = np.dtype([("kind", np.int32), ("case", np.int32), ("token_id", np.int32)])
 
@@ -68,9 +68,7 @@ def _pack_slot(kind: int, case: int = LOWERCASE, token_id: int = NO_TOKEN) -> by
     return np.array((kind, case, token_id), SLOT).tobytes()
 
 
-_WORD_RECORDS = {
-    (kind, case): _pack_slot(kind, case) for kind in (WORD, HYPHENATED_WORD) for case in range(4)
-}
+_WORD_RECORDS = [_pack_slot(WORD, case) for case in CASE_CLASSES]
 SENTENCE_START = Slot(_pack_slot(SENTENCE_BOUNDARY, token_id=BOS))
 SENTENCE_END = (Slot(_pack_slot(SENTENCE_BOUNDARY, token_id=EOS)), SENTENCE_START)
 UNKNOWN_START = Slot(_pack_slot(OTHER_TOKEN))  # of a text that continues a sentence
@@ -120,18 +118,17 @@ class SlotReader:
 
     def _build_chunk_slots(self, chunk: str) -> tuple[Slot, ...]:
         if chunk.isalpha():
-            return self._build_word_slots(Piece(0, chunk, True), WORD)
+            return self._build_word_slots(Piece(0, chunk, True))
         check_cancellation()
         pieces = split_chunk(chunk)
         if len(pieces) == 1 and not pieces[0].is_correctable:
             pieces = split_chunk(chunk, has_symbols=True)
             if not all(self._is_scanned_word(x.text) for x in pieces if x.is_correctable):
                 pieces = [Piece(0, chunk, False)]
-        kind = HYPHENATED_WORD if any(piece.text == "-" for piece in pieces) else WORD
         slots: list[Slot] = []
         for piece in pieces:
             if piece.is_correctable:
-                slots += self._build_word_slots(piece, kind)
+                slots += self._build_word_slots(piece)
             else:
                 slots += self._get_fixed_slots(piece.text)
         return (*slots, *SENTENCE_END) if ends_sentence(chunk) else tuple(slots)
@@ -144,12 +141,12 @@ class SlotReader:
             return 2 * len(symbols) <= len(key) or key in self._word_pairs
         return bool(_LOOKALIKE_WORD.fullmatch(word))
 
-    def _build_word_slots(self, piece: Piece, kind: int) -> tuple[Slot, ...]:
+    def _build_word_slots(self, piece: Piece) -> tuple[Slot, ...]:
         key = to_key(piece.text, self._is_turkic)
         is_known_script = self._alphabet.issuperset(key) or self._is_scanned_word(piece.text)
         if len(key) > MAX_RUN_LENGTH or not (is_known_script or key in self._word_pairs):
             return self._get_fixed_slots(piece.text)
-        record = _WORD_RECORDS[kind, classify_case(piece.text)]
+        record = _WORD_RECORDS[classify_case(piece.text)]
         return (Slot(record, key, piece.offset, len(piece.text)),)
 
     def _build_fixed_slots(self, text: str) -> tuple[Slot, ...]:

@@ -47,7 +47,6 @@ def describe_words(index: WordIndex, dictionary: Dictionary | None, keys: Sequen
             word = words[word_index]
             if entry.is_word:
                 word["typed_is_word"] = 1
-                word["typed_has_capitals"] = entry.spelling != keys[word_index]
             if language.has_frequencies:
                 general_rarity = min(-entry.log_frequency, UNKNOWN_RARITY)
                 word["typed_general_rarity"] = general_rarity
@@ -69,7 +68,6 @@ def _describe_words(lexicon: Lexicon, keys: PackedTexts, entries: Int32Array) ->
         if entries[index] != NO_WORD:
             entry = lexicon.entries[entries[index]]
             word.typed_is_word = entry.is_word
-            word.typed_has_capitals = entry.has_capitals
             word.typed_in_model = entry.token_id != UNK
             word.typed_rarity = entry.rarity
             word.typed_model_rarity = entry.model_rarity

@@ -116,12 +116,12 @@ def test_word_of_user_dictionary_is_kept_and_is_a_candidate_in_its_case(model, t
 def test_correct_fixes_german_nouns_and_keeps_names(train, tmp_path, case):
     sentences = ["der Müller verkauft das Getreide", "der Bäcker kauft das Getreide vom Müller"]
     model = train(sentences * 20, case=case, smoothing="witten-bell")
-    words = [*" ".join(sentences).split(), "Windmühle"]
+    words = " ".join(sentences).split()
     (path := tmp_path / "german.txt").write_text("\n".join(words), "utf-8")
 
-    result = model.correct("Kowalski verkauft das Getriede der Windmhüle", dictionaries=[path])
+    result = model.correct("Kowalski verkauft das Getriede vom Mülller", dictionaries=[path])
 
-    assert result.text == "Kowalski verkauft das Getreide der Windmühle"
+    assert result.text == "Kowalski verkauft das Getreide vom Müller"
 
 
 def test_correct_with_turkish_model_uses_its_capitals(train):

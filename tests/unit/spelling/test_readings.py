@@ -37,7 +37,6 @@ def test_features_of_each_replacement_equal_plain_string_operations(list_feature
     assert replacements
     for text, features in replacements.items():
         assert features["edit_distance"] == min(OSA.distance(key, text), 4)
-        assert features["is_anagram"] == (sorted(key) == sorted(text))
         assert features["vowels_changed"] == (drop_vowels(key) == drop_vowels(text))
         assert features["suffix_added"] == text.startswith(key)
         assert features["apostrophe_added"] == (text.replace("'", "") == key)
