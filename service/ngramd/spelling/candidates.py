@@ -27,7 +27,8 @@ from ngramd.spelling.word_trie import (
 from ngramd.vocabulary.prefix_trie import NO_WORD, PrefixTrie, build_prefix_trie, to_code_points
 from ngramd.vocabulary.vocabulary import UNK
 
-MAX_EDITED_WORDS = 12  # for one typed word
+MAX_EDITED_WORDS, MAX_SINGLE_EDIT_WORDS = 12, 4  # of each search for one typed word
+MAX_FOUND_WORDS = MAX_EDITED_WORDS + MAX_SINGLE_EDIT_WORDS
 MAX_EDIT_COST, MAX_RARE_WORD_EDIT_COST, MAX_WORD_EDIT_COST = 20.0, 9.5, 7.5
 RARE_WORD_RARITY = 12.0
 # The bound on a candidate's priority: for a word, above its own; for a non-word, by its length.
@@ -135,9 +136,9 @@ def _list_readings(
     lexicon: Lexicon, rules: PrefixTrie, keys: PackedTexts, words: Array, given: GivenReadings
 ) -> tuple[Int64Array, Array, Array, Int32Array, Int32Array]:
     """Return the fields of Readings."""
-    max_count = len(words) * (1 + MAX_EDITED_WORDS + MAX_SPLITS) + len(given.edit_costs)
+    max_count = len(words) * (1 + MAX_FOUND_WORDS + MAX_SPLITS) + len(given.edit_costs)
     capacity = len(keys.code_points) * (1 + 2 * MAX_SPLITS) + len(given.texts.code_points)
-    capacity += len(words) * MAX_EDITED_WORDS * 2 * MAX_WORD_LENGTH
+    capacity += len(words) * MAX_FOUND_WORDS * 2 * MAX_WORD_LENGTH
     readings = Readings(
         np.zeros(len(words) + 1, np.int64),
         np.empty(max_count, READING),
@@ -228,17 +229,21 @@ def _add_edited_words(
         is_rare = word.typed_rarity > RARE_WORD_RARITY
         max_cost = MAX_RARE_WORD_EDIT_COST if is_rare else MAX_WORD_EDIT_COST
         max_priority = UNIGRAM_WEIGHT * word.typed_rarity + PRIORITY_MARGIN
-    nodes, costs = search_edits(
-        lexicon.trie, rules, bounded_key, max_cost, max_priority, int64(MAX_EDITED_WORDS), is_word
-    )
     text = np.empty(2 * MAX_WORD_LENGTH, np.int32)
-    for index in range(len(nodes)):
-        start, node = len(text), lexicon.parents[nodes[index]]
-        while lexicon.trie.symbols[node] != BOUNDARY_SYMBOL and start:
-            start -= 1
-            text[start] = lexicon.trie.symbols[node]
-            node = lexicon.parents[node]
-        _add_reading(readings, word_index, text[start:], float(costs[index]), NO_COST)
+    # Chains of cheap edits can fill the beam, so the words that are one edit away are added apart.
+    for search in range(1 if is_word else 2):
+        is_single_edit = search == 0
+        max_count = MAX_EDITED_WORDS if is_word or not is_single_edit else MAX_SINGLE_EDIT_WORDS
+        nodes, costs = search_edits(
+            lexicon.trie, rules, bounded_key, max_cost, max_priority, max_count, is_single_edit
+        )
+        for index in range(len(nodes)):
+            start, node = len(text), lexicon.parents[nodes[index]]
+            while lexicon.trie.symbols[node] != BOUNDARY_SYMBOL and start:
+                start -= 1
+                text[start] = lexicon.trie.symbols[node]
+                node = lexicon.parents[node]
+            _add_reading(readings, word_index, text[start:], float(costs[index]), NO_COST)
 
 
 @kernel

@@ -53,6 +53,7 @@ class Beam(NamedTuple):
     counts: Int32Array  # by row
     bounds: Float32Array  # by row: the largest priority that is still admitted
     max_cost: float
+    width: int
 
 
 _RULE_TRIES: WeakKeyDictionary[ErrorModel, PrefixTrie] = WeakKeyDictionary()
@@ -119,8 +120,8 @@ def _insert_hypothesis(words: PrefixTrie, beam: Beam, row: int, node: int, cost:
     elif beam.counts[row] < MAX_ROW_LOAD:
         beam.nodes[row, slot], beam.costs[row, slot] = node, cost
         beam.counts[row] += 1
-        if beam.counts[row] % (2 * BEAM_WIDTH) == 0:
-            beam.bounds[row] = _find_priority_bound(words, beam, row, BEAM_WIDTH)
+        if beam.counts[row] % (2 * beam.width) == 0:
+            beam.bounds[row] = _find_priority_bound(words, beam, row, beam.width)
 
 
 @internal_kernel
@@ -229,7 +230,7 @@ def search_edits(
 
     They are within `max_cost` and `max_priority`, and sorted by priority. `typed` starts with
     BOUNDARY, as each word in `words` does. It also ends with one if it is a complete word rather
-    than a prefix. If `is_single_edit`, only matches follow an edit, which is much faster.
+    than a prefix. If `is_single_edit`, only matches follow an edit, and no beam prunes.
     """
     row_count = len(typed) + 1
     beam = Beam(
@@ -238,12 +239,13 @@ def search_edits(
         np.zeros(row_count, np.int32),
         np.full(row_count, max_priority, np.float32),
         max_cost,
+        ROW_SIZE if is_single_edit else BEAM_WIDTH,
     )
     _add_hypothesis(words, beam, ZERO + 1, find_child(words, ZERO + ROOT, int64(typed[0])), 0.0)
     _extend_by_rules(words, rules, typed, beam, ZERO, ZERO + ROOT, 0.0)
     for row in range(1, len(typed)):
-        if beam.counts[row] > BEAM_WIDTH and not is_single_edit:
-            beam.bounds[row] = _find_priority_bound(words, beam, row, BEAM_WIDTH)
+        if beam.counts[row] > beam.width:
+            beam.bounds[row] = _find_priority_bound(words, beam, row, beam.width)
         for slot in range(ROW_SIZE):
             node, cost = int64(beam.nodes[row, slot]), np.float64(beam.costs[row, slot])
             if not node:

@@ -17,11 +17,9 @@ from ngramd.jit import kernel
 from ngramd.spelling.choices import Choices
 from ngramd.spelling.error_model import WEIGHT_NAMES, ErrorModel
 from ngramd.spelling.features import FEATURE_NAMES, FEATURES
-from ngramd.spelling.safeguards import compute_max_scores
+from ngramd.spelling.safeguards import compute_bonuses, compute_max_scores
 
 NETWORK_FILE_NAME = "network.json"
-# For a non-word that a merge or a listed split ("alot") corrects: the treebank annotates few.
-SPACE_BONUS = 1.5
 MAX_POSTERIOR = 1 - 1e-9  # so that min_posterior=1 changes nothing
 
 
@@ -85,8 +83,7 @@ def compute_network_scores(choices: Choices) -> Float64Array:
     """Return the network's bounded score of each row of `choices`. That of a typed row is 0."""
     scores = load_network().compute_scores(choices.features)
     features = choices.features.view(FEATURES)[:, 0]
-    is_space_edit = features["added_spaces"] * (1 - features["typed_is_word"])
-    scores[(is_space_edit < 0) | (is_space_edit * features["is_listed_pair"] > 0)] += SPACE_BONUS
+    scores += compute_bonuses(features)
     np.minimum(scores, compute_max_scores(features), out=scores)
     scores[choices.group_starts] = 0
     return scores
