@@ -136,6 +136,8 @@ class SlotReader:
     def _is_scanned_word(self, word: str) -> bool:
         """Return whether OCR or the error model's writer may have made `word` of letters alone."""
         key = to_key(word, self._is_turkic)
+        if key != key.strip("'"):  # a quotation mark is no part of a word
+            return False
         symbols = [character for character in key if character not in self._alphabet]
         if self._symbols.issuperset(symbols):
             return 2 * len(symbols) <= len(key) or key in self._word_pairs

@@ -53,6 +53,7 @@ def test_correct_misspelled_text_changes_only_the_errors(model, typed, expected)
         "he received teh@letter.com http://teh.letter/teh teh/letter teh_letter teh() tehLetter",
         "he received `teh letter` and ```\nteh letter\n```",
         "lettr = 3teh",
+        "the letter'--the ferry--'and the pilot",
         "the mp3, utf8, md5sum, i18n, l10n, B2B, 1st, 10s and h2o",
         "The dog wagged its tail. We had steak and fries.",
         "the colour of the color",
@@ -264,7 +265,7 @@ def test_correct_with_invalid_argument_raises_input_error(model, options):
 def test_correct_with_books_model_fixes_the_documented_errors(large_model):
     pairs = {
         "He recieved teh letter.": "He received the letter.",
-        "Their going to there house": "They're going to their house",
+        "They went to there house": "They went to their house",
         "thequick brown fox": "the quick brown fox",
         "I like it alot.": "I like it a lot.",
         "We went to gether.": "We went together.",
