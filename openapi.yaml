@@ -1597,10 +1597,11 @@ paths:
                   end: 8
                   original: baot
                   replacement: boat
-                  posterior: 0.987392
+                  posterior: 0.990958
                   alternatives:
                   - text: baot
-                    posterior: 0.0126083
+                    posterior: 0.00771202
+                suggestions: []
                 model: boat
                 base: e
           headers:
@@ -1745,10 +1746,11 @@ paths:
                   end: 8
                   original: baot
                   replacement: boat
-                  posterior: 0.987392
+                  posterior: 0.990958
                   alternatives:
                   - text: baot
-                    posterior: 0.0126083
+                    posterior: 0.00771202
+                suggestions: []
                 model: boat
                 base: e
           headers:
@@ -1806,9 +1808,9 @@ paths:
               example:
                 completions:
                 - text: boat drifts slowly
-                  probability: 0.427231
+                  probability: 0.427018
                 - text: bends
-                  probability: 0.0290206
+                  probability: 0.0290061
                 model: boat
                 base: e
           headers:
@@ -1925,9 +1927,9 @@ paths:
               example:
                 completions:
                 - text: boat drifts slowly
-                  probability: 0.427231
+                  probability: 0.427018
                 - text: bends
-                  probability: 0.0290206
+                  probability: 0.0290061
                 model: boat
                 base: e
           headers:

@@ -188,17 +188,18 @@
       end: 8
       original: baot
       replacement: boat
-      posterior: 0.987392
+      posterior: 0.990958
       alternatives:
-      - {text: baot, posterior: 0.0126083}
+      - {text: baot, posterior: 0.00771202}
+    suggestions: []
     model: boat
     base: e
 /v1/complete:
   request: {context: the, prefix: b, top_k: 2}
   response:
     completions:
-    - {text: boat drifts slowly, probability: 0.427231}
-    - {text: bends, probability: 0.0290206}
+    - {text: boat drifts slowly, probability: 0.427018}
+    - {text: bends, probability: 0.0290061}
     model: boat
     base: e
 /v1/count: # of a suffix array of "the boat drifts" and "the boat drifts slowly"

@@ -163,7 +163,9 @@ class TestComplete:
         playground = open_tab("Complete", prefix="the b", max_words="2")
         expected = arpa_model.complete(prefix="the b", max_words=2).completions
         assert playground.get_texts(".choice bdi") == [item.text for item in expected]
-        assert playground.get_texts(".value") == [f"{item.probability:.1%}" for item in expected]
+        assert playground.get_texts(".value") == [
+            "< 0.01%" if item.probability < 1e-4 else f"{item.probability:.1%}" for item in expected
+        ]
         assert playground.get_texts(".choice b")[0] == "oat drifts"
 
     def test_keyboard_and_double_click_accept_one_completion(self, open_tab):
