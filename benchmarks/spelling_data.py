@@ -283,9 +283,7 @@ def list_setups(
         ]
     ):
         training = [line for index, line in enumerate(german) if index % 5 != remainder]
-        passages = {
-            "german": sample_passages(german[remainder::5], 40_000, german_writer, rng)
-        }
+        passages = {"german": sample_passages(german[remainder::5], 40_000, german_writer, rng)}
         yield Setup(f"german {remainder}", train_model(training, **options), dictionary, passages)
 
     # Models of a few sentences, as of a menu or of commands, for text that repeats them or not.
