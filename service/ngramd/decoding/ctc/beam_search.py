@@ -367,7 +367,7 @@ def search_frames(
     max_count = options.beam + options.alternative_beam
     capacity = max_count * (MAX_ACTIVE_LABELS + 1)
     work = Workspace(
-        np.empty(max_count, HYPOTHESIS),
+        np.zeros(max_count, HYPOTHESIS),
         np.empty(capacity + 1, HYPOTHESIS),
         np.zeros(SPELLING_CACHE_SIZE, SPELLING_CACHE_ENTRY),
         np.empty(label_count, np.int64),
@@ -378,7 +378,6 @@ def search_frames(
     states = np.empty((2 * max_count, start_states.shape[1]), np.int64)
     next_states, traces = np.empty_like(states), np.empty(INITIAL_TRACE_CAPACITY, TRACE)
     copy_state(states, 0, start_states, 0)
-    work.hypotheses[0] = np.zeros(1, HYPOTHESIS)[0]
     first = work.hypotheses[0]
     first["label"], first["label_score"], first["closing_score"] = label_count, -math.inf, math.nan
     first["state_hash"], first["spelling_state"] = hash_state(states, 0), START_STATE
