@@ -8,12 +8,18 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import ngramd
+from ngramd.jit.build import IS_CHECKED_BUILD
 
 pytest_plugins = ["tests.servers"]
 
 # The first example of a test may compile kernels.
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=HealthCheck,
+    max_examples=30 if IS_CHECKED_BUILD else 100,  # its kernels are several times slower
 )
 settings.load_profile("seeded")
 

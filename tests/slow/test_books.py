@@ -1,5 +1,7 @@
 """A 5-gram of 45 million words against KenLM's figures for the same text."""
 
+import itertools
+import lzma
 import random
 import string
 
@@ -17,15 +19,16 @@ def test_large_model_counts_and_perplexity_match_kenlm(large_model, heldout):
     assert result.perplexity_without_oov == pytest.approx(211.346, abs=5e-4)
 
 
-def test_8_bit_model_scores_are_close_to_32_bit_scores(large_model, heldout, data, train):
-    quantized_model = train(data / "books/train.txt.xz", bits=8)
-    quantized_model.stored.file.path.unlink()
+def test_8_bit_model_scores_are_close_to_32_bit_scores(heldout, data, train):
+    with lzma.open(data / "books/train.txt.xz", "rt", encoding="utf-8") as file:
+        corpus = list(itertools.islice(file, 0, None, 10))  # the benchmarks quantize all of it
+    exact_model, quantized_model = train(corpus), train(corpus, bits=8)
     assert quantized_model.perplexity(heldout) == pytest.approx(
-        large_model.perplexity(heldout), rel=5e-4
+        exact_model.perplexity(heldout), rel=5e-4
     )
     exact, rounded = (
         np.array([t.log_probability for t in m.explain("\n".join(heldout), base=10).per_token])
-        for m in (large_model, quantized_model)
+        for m in (exact_model, quantized_model)
     )
     assert np.abs(exact - rounded).max() < 0.25
 

@@ -21,6 +21,7 @@ import xxhash
 from numba.core import caching, compiler, serialize
 
 from ngramd.common.compile_events import notify_compilation_listeners
+from ngramd.jit.build import IS_CHECKED_BUILD
 from ngramd.jit.fingerprint import compute_fingerprint
 
 CHECKSUM_SIZE = 8
@@ -74,6 +75,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         environment = (
             versions,
             codegen.magic_tuple(),
+            IS_CHECKED_BUILD,
             numba.config.BOUNDSCHECK,
             int(numba.config.OPT),
         )
