@@ -130,7 +130,7 @@ class SubwordTokenizer(Tokenizer):
             return
         start, text = start - len(prefix), prefix + text
         for first, last in list(self.backend.locate_pieces(text))[-len(tokens) :]:
-            piece = text[first:last]
+            piece = text[max(first, len(prefix)) : last]  # an unknown piece may include the prefix
             first = max(last - len(piece.lstrip()), len(prefix))
             yield start + first, start + first + len(piece.strip())
 

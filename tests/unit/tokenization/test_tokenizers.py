@@ -243,3 +243,9 @@ def test_join_restores_spacing_of_punctuation(text):
 def test_join_then_tokenize_returns_same_tokens(name, text):
     tokens = tokenize_line(text, name)
     assert tokenize_line(create_tokenizer(name).join_tokens(tokens), name) == tokens
+
+
+@pytest.mark.parametrize("context", ["😀", "_", "曹", "(", "a"])
+def test_span_of_an_unknown_piece_after_a_context_stays_inside_the_text(get_model, context):
+    result = get_model("word-piece", "upper", True).explain("😀", context=context)
+    assert [(token.start, token.end) for token in result.per_token] == [(0, 1)]
