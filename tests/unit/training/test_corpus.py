@@ -124,7 +124,7 @@ def test_special_tokens_inside_a_line_separate_sentences(train):
         (b" \n<s> </s>\n", "no words"),
         ("a b\n".encode("utf-16"), "line 1: the encoding is not UTF-8"),
         ("a b\n".encode("utf-16-le"), "line 1: .*UTF-16"),
-        (gzip.compress(b"a b c\n" * 1000)[:-12], "incomplete or corrupt"),
+        (gzip.compress(b"a b c\n" * 1000, mtime=0)[:-12], "incomplete or corrupt"),
     ],
 )
 def test_unreadable_corpus_raises_data_error_and_writes_nothing(tmp_path, content, message):
