@@ -27,6 +27,13 @@ def get_given_options(values: dict[str, Any]) -> dict[str, Any]:
     return {n: v for n, v in values.items() if get_source(n) is ParameterSource.COMMANDLINE}
 
 
+def check_exclusive_flags(**flags: bool) -> None:
+    """Raise a usage error if several of `flags` are set. Each is named as its option is."""
+    names = [f"--{name.replace('_', '-')}" for name, is_set in flags.items() if is_set]
+    if len(names) > 1:
+        raise click.UsageError(f"{names[0]} contradicts {names[1]}. Remove one of them.")
+
+
 def read_json_file(path: Path) -> Any:
     """Return the JSON value in the file `path`."""
     try:
@@ -113,6 +120,11 @@ weights = click.option(
 )
 kaldi_text = click.option(
     "--kaldi-text", is_flag=True, help='Print only one "id text" line for each best hypothesis.'
+)
+ctm = click.option(
+    "--ctm",
+    is_flag=True,
+    help="Print only the words of each best hypothesis, with times and confidences, as NIST's CTM.",
 )
 # The command receives these as one ListFileOptions, named `file_options`.
 list_files = options.combine_options(

@@ -152,6 +152,19 @@ class Rankings(TopLevelResult):
     results: list[Ranking]
 
 
+class Word(Result):
+    """A word of a transcript or path. `confidence` is the posterior probability of the word.
+
+    It spans `start` up to but excluding `end`: frames of a CTC input, or seconds of a lattice.
+    Both are absent if the input has no times.
+    """
+
+    text: str
+    confidence: float
+    start: int | float | None = None
+    end: int | float | None = None
+
+
 class Path(Result):
     """`choices` has an index into each slot, or the indices of the arcs of a lattice."""
 
