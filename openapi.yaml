@@ -1,6 +1,6 @@
 info:
-  description: Score, rank and continue text with n-gram language models. A POST body
-    is read as JSON for any Content-Type. An API key is required only if the server
+  description: Score, rank and continue text with n-gram language models. A JSON body
+    is accepted under any Content-Type. An API key is required only if the server
     has keys.
   title: ngramd
   version: 0.2.0
@@ -1228,8 +1228,9 @@ paths:
     post:
       operationId: post_decode_ctc
       summary: The best transcripts of a CTC acoustic model's output, by beam search.
-      description: The body may instead be `log_probs` as a .npy file, with the other
-        fields in the query string and `labels` there as JSON.
+      description: '`log_probs` is smaller and faster as a .npy file. That is either
+        a part of a multipart body, or the whole body with the other fields in the
+        query string.'
       requestBody:
         required: true
         content:
@@ -1264,6 +1265,19 @@ paths:
                 - 0
                 - 0
                 - 9
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/DecodeCtcForm'
+            encoding:
+              options:
+                contentType: application/json
+      parameters:
+      - name: X-Request-ID
+        in: header
+        description: As for any path, `ngramd serve` logs this id and repeats it in
+          the response.
+        schema:
+          type: string
       responses:
         '200':
           description: The result.
@@ -4179,6 +4193,146 @@ components:
       required:
       - lists
       additionalProperties: false
+    DecodeCtcFormOptions:
+      type: object
+      description: The other fields of `DecodeCtcRequest`.
+      properties:
+        model:
+          description: A model's name, by default the first; or names with weights,
+            for a mixture.
+          anyOf:
+          - type: string
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+        base:
+          description: 'The base of log probabilities. Default: `"e"`.'
+          anyOf:
+          - type: string
+            enum:
+            - e
+          - type: integer
+            enum:
+            - 2
+            - 10
+        verbatim:
+          description: 'Look up words exactly as they are written. Default: `false`.'
+          type: boolean
+        context:
+          description: The preceding text. Its last sentence is conditioned on, and
+            not scored.
+          anyOf:
+          - type: string
+          - type: 'null'
+        bos:
+          description: 'Start a sentence before the context, or else before the text.
+            Default: `true`.'
+          type: boolean
+        ignore_tokens:
+          description: Tokens that the model skips and the output keeps, such as `[NOISE]`.
+          anyOf:
+          - type: array
+            items:
+              type: string
+              maxLength: 100
+              minLength: 1
+              pattern: ^[^\s\x00]+$
+            maxItems: 100
+          - type: 'null'
+        eos:
+          description: Score the end of the sentence. The default is true, unless
+            there is a context and no following text.
+          anyOf:
+          - type: boolean
+          - type: 'null'
+        details:
+          description: 'Add the score of each token. Default: `false`.'
+          type: boolean
+        offset_unit:
+          description: 'What `start` and `end` count. JavaScript and Java index by
+            `utf-16`. Default: `"code-point"`.'
+          type: string
+          enum:
+          - code-point
+          - utf-16
+        following:
+          description: The rest of the sentence, scored after each candidate.
+          anyOf:
+          - type: string
+          - type: 'null'
+        lm_weight:
+          description: 'The weight of the model relative to the acoustic score. Default:
+            `0.5`.'
+          type: number
+          minimum: 0
+          maximum: 1.0e+100
+        word_bonus:
+          description: 'Added for each word. Default: `1.5`.'
+          type: number
+          minimum: -1.0e+100
+          maximum: 1.0e+100
+        oov_penalty:
+          description: 'Subtracted for each unknown word. Default: `0.0`.'
+          type: number
+          minimum: -1.0e+100
+          maximum: 1.0e+100
+        boosts:
+          description: Words or phrases, and the amount to add for each occurrence.
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+              minimum: -1.0e+100
+              maximum: 1.0e+100
+          - type: 'null'
+        top_k:
+          description: 'The number of transcripts to return. Default: `1`.'
+          anyOf:
+          - type: integer
+            minimum: 1
+          - type: 'null'
+        blank_index:
+          description: 'The column of the blank. A negative index counts from the
+            end. Default: detected from the labels and the frames.'
+          anyOf:
+          - type: integer
+          - type: 'null'
+        language:
+          description: The vocabulary to use if the labels are nested by language,
+            as MMS's are.
+          anyOf:
+          - type: string
+          - type: 'null'
+        beam:
+          description: 'The maximum number of hypotheses in a frame. Default: `100`.'
+          type: integer
+          minimum: 1
+          maximum: 100000
+        beam_threshold:
+          description: 'Once the beam has overflowed, drop hypotheses this far below
+            the best total. Default: `12.0`.'
+          type: number
+          exclusiveMinimum: 0
+          maximum: 1.0e+100
+    DecodeCtcForm:
+      type: object
+      description: The parts of a multipart body. A field of `options` may instead
+        be a part of its own, and `labels` may instead be a field of `options`.
+      properties:
+        log_probs:
+          type: string
+          format: binary
+          description: A .npy file of frames x labels.
+        labels:
+          type: string
+          format: binary
+          description: A JSON or text file of labels, such as vocab.json or tokens.txt.
+        options:
+          $ref: '#/components/schemas/DecodeCtcFormOptions'
+      required:
+      - log_probs
+      - labels
     CtcDecoding:
       title: CtcDecoding
       description: 'Transcripts, best first. `greedy` is the text of each frame''s

@@ -122,8 +122,8 @@ ENDPOINTS = (
         request_type=ctc.DecodeCtcRequest,
         result_types=(ctc.CtcDecoding,),
         summary="The best transcripts of a CTC acoustic model's output, by beam search.",
-        description="The body may instead be `log_probs` as a .npy file, with the other fields "
-        "in the query string and `labels` there as JSON.",
+        description="`log_probs` is smaller and faster as a .npy file. That is either a part of a "
+        "multipart body, or the whole body with the other fields in the query string.",
     ),
     Endpoint(
         path="/v1/next",

@@ -21,17 +21,20 @@ from ngramd.api.client_schemas import (
     merge_result_schemas,
     move_default_to_description,
 )
+from ngramd.api.ctc_bodies import OPTIONS_PART
 from ngramd.api.endpoints import ENDPOINTS, Endpoint
 from ngramd.api.errors import CONTENT_TYPE, Problem
+from ngramd.api.multipart import MULTIPART
 from ngramd.api.schemas import StructField, create_schema
 from ngramd.api.views import Health, Models
+from ngramd.schema.ctc import DecodeCtcRequest
 from ngramd.schema.results import ModelInfo
 from ngramd.schema.validation import FieldInfo, describe_fields
 
 REFERENCE_TEMPLATE = "#/components/schemas/{name}"
 DESCRIPTION = (
-    "Score, rank and continue text with n-gram language models. A POST body is read as JSON "
-    "for any Content-Type. An API key is required only if the server has keys."
+    "Score, rank and continue text with n-gram language models. A JSON body is accepted "
+    "under any Content-Type. An API key is required only if the server has keys."
 )
 ERROR_DESCRIPTIONS = {
     400: "The body or the query string cannot be parsed.",
@@ -43,6 +46,20 @@ ERROR_DESCRIPTIONS = {
     415: "The body is compressed.",
     422: "A field is invalid or unknown, or the model does not support the operation.",
     503: "The server is busy or timed out, or a model's file is invalid. See Retry-After.",
+}
+CTC_FORM_DESCRIPTION = (
+    "The parts of a multipart body. A field of `options` may instead be a part of its own, and "
+    "`labels` may instead be a field of `options`."
+)
+CTC_FILE_PARTS = {
+    "log_probs": "A .npy file of frames x labels.",
+    "labels": "A JSON or text file of labels, such as vocab.json or tokens.txt.",
+}
+REQUEST_ID_PARAMETER = {
+    "name": "X-Request-ID",
+    "in": "header",
+    "description": "As for any path, `ngramd serve` logs this id and repeats it in the response.",
+    "schema": {"type": "string"},
 }
 HEADERS = {
     "X-Model-Fingerprint": {
@@ -86,8 +103,13 @@ class Document:
         common = {"summary": endpoint.summary}
         if endpoint.description:
             common["description"] = endpoint.description
-        body = {"application/json": {"schema": type(schema), "example": example}}
+        body: Object = {"application/json": {"schema": type(schema), "example": example}}
         inputs: Object = {"post": {"requestBody": {"required": True, "content": body}}}
+        if endpoint.request_type is DecodeCtcRequest:
+            body[MULTIPART] = self._describe_ctc_form()
+            # For two media types and no optional parameter, openapi-python-client 0.29 generates a
+            # module that lacks an import.
+            inputs["post"]["parameters"] = [REQUEST_ID_PARAMETER]
         if "GET" in endpoint.methods:
             fields = describe_fields(endpoint.request_type).values()
             inputs["get"] = {
@@ -123,6 +145,29 @@ class Document:
             ]
         operation["responses"] = self._describe_responses(path, [result_type], error_statuses, {})
         self.spec.path(path, operations={"get": operation})
+
+    def _describe_ctc_form(self) -> Object:
+        """Return the multipart body of CTC decoding, and add its schemas to the components."""
+        options = {
+            name: self._describe_field(field)
+            for name, field in create_schema(DecodeCtcRequest).fields.items()
+            if isinstance(field, StructField) and name not in CTC_FILE_PARTS
+        }
+        schema = {"type": "object", "description": "The other fields of `DecodeCtcRequest`."}
+        self.spec.components.schema("DecodeCtcFormOptions", schema | {"properties": options})
+        parts: Object = {
+            name: {"type": "string", "format": "binary", "description": description}
+            for name, description in CTC_FILE_PARTS.items()
+        }
+        parts[OPTIONS_PART] = {"$ref": REFERENCE_TEMPLATE.format(name="DecodeCtcFormOptions")}
+        schema = {"type": "object", "description": CTC_FORM_DESCRIPTION}
+        self.spec.components.schema(
+            "DecodeCtcForm", schema | {"properties": parts, "required": list(CTC_FILE_PARTS)}
+        )
+        return {
+            "schema": {"$ref": REFERENCE_TEMPLATE.format(name="DecodeCtcForm")},
+            "encoding": {OPTIONS_PART: {"contentType": "application/json"}},
+        }
 
     def _describe_responses(
         self,

@@ -25,6 +25,13 @@ COST_PER_CHOICE = 128
 # The slots that determine a state. Few n-grams of a higher order than 5 match several paths.
 STATE_SLOT_COUNT = 4
 STATE_FACTOR = 3  # per state and input byte: a token has 2 bytes or more, and a step costs 6
+MULTIPART_FACTOR = 32  # a part of 60 bytes takes as long to parse as 2,000 bytes take to score
+
+
+def estimate_parsing_cost(environ: WSGIEnvironment, body_bytes: int) -> int:
+    """Return the cost of parsing the request `environ`, whose body has `body_bytes`."""
+    is_multipart = environ.get("CONTENT_TYPE", "").lower().startswith("multipart/")
+    return body_bytes * MULTIPART_FACTOR if is_multipart else body_bytes
 
 
 def estimate_unbounded_cost(request: Request, input_bytes: int) -> float:

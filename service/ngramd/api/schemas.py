@@ -49,6 +49,13 @@ class RequestSchema(Schema):
             data = {name: data[name] for name in (*self.fields, *unknown_names) if name in data}
         return super().load(data, **options)
 
+    def parse_parameters(self, parameters: dict[str, list[str]]) -> dict[str, Any]:
+        """Return the JSON values that the `parameters` of a query string or a form denote."""
+        return {
+            name: parse_query_value(self.fields.get(name), values)
+            for name, values in parameters.items()
+        }
+
     @post_load
     def build_request(self, data: dict[str, Any], **_: Any) -> Request:
         return self.request_type(**data)

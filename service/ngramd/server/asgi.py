@@ -22,7 +22,7 @@ from werkzeug.exceptions import HTTPException, RequestTimeout, ServiceUnavailabl
 from ngramd.api.auth import make_key_validator
 from ngramd.api.dispatch import PENDING_ERROR
 from ngramd.api.errors import build_problem_response
-from ngramd.api.scheduling import MAX_EVENT_LOOP_COST
+from ngramd.api.scheduling import MAX_EVENT_LOOP_COST, estimate_parsing_cost
 from ngramd.common.cancellation import CancellationToken
 from ngramd.server.access_log import OTHER, RequestRecorder
 from ngramd.server.settings import Settings
@@ -221,7 +221,8 @@ class WsgiAdapter:
                     reserved_bytes = body_bytes
             body.seek(0)
             call = WsgiCall(self._app, environ)
-            if body_bytes <= MAX_EVENT_LOOP_COST or not reader.is_finished:
+            cost = estimate_parsing_cost(environ, body_bytes)
+            if cost <= MAX_EVENT_LOOP_COST or not reader.is_finished:
                 if self._start_up_executor:
                     await self._start_call_during_start_up(call, environ["PATH_INFO"])
                 else:

@@ -10,7 +10,7 @@ from threading import Thread
 from typing import NoReturn
 
 from ngramd.api.errors import describe_failure
-from ngramd.api.parsing import check_structure
+from ngramd.api.json_input import check_structure
 from ngramd.api.registry import ModelRegistry, ServedModel
 from ngramd.common.compile_events import listen_for_compilation
 from ngramd.compilation.processes import MODELS_WORKLOAD, BackgroundWorkload, is_cache_writable

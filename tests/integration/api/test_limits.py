@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ngramd.api.app import create_app
-from ngramd.api.parsing import check_structure
+from ngramd.api.json_input import check_structure
 from ngramd.errors import LimitError
 from ngramd.schema.limits import Limits
 

@@ -2,11 +2,14 @@
 
 import importlib
 import inspect
+import io
+import json
 import subprocess
 import sys
 from contextlib import closing
 from enum import Enum
 
+import numpy as np
 import pytest
 import yaml
 
@@ -103,3 +106,17 @@ def test_union_fields_are_sent_and_parsed(server, call_operation):
     expected = server.post("/v1/rank", **fields)
     assert expected.status == 200
     assert call_operation("/v1/rank", "post", fields).to_dict() == expected.json
+
+
+def test_multipart_body_gives_the_response_of_the_json_body(server, import_generated):
+    path, models, types = "/v1/decode/ctc", import_generated("models"), import_generated("types")
+    fields = load_examples()[path]["request"]
+    np.save(npy := io.BytesIO(), np.array(fields["log_probs"]))
+    form = models.DecodeCtcForm(
+        log_probs=types.File(io.BytesIO(npy.getvalue())),
+        labels=types.File(io.BytesIO(json.dumps(fields["labels"]).encode())),
+        options=models.DecodeCtcFormOptions(top_k=2),
+    )
+    with import_generated("client").Client(server.url, httpx_args={"trust_env": False}) as client:
+        result = import_generated("api.default.post_decode_ctc").sync(client=client, body=form)
+    assert result.to_dict() == server.post(path, top_k=2, **fields).json

@@ -13,7 +13,7 @@ def compile_all_kernels(jobs: int | None) -> None:
     Run it once after installing, or when building an image. The machine code is cached in
     NUMBA_CACHE_DIR if that is set, else in the package or in ~/.cache/ngramd.
     """
-    from ngramd.api.parsing import check_structure
+    from ngramd.api.json_input import check_structure
     from ngramd.compilation.processes import compile_kernels
     from ngramd.schema.limits import Limits
 
