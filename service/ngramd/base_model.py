@@ -19,6 +19,7 @@ from ngramd.errors import InputError
 from ngramd.models.base import LanguageModel
 from ngramd.ranking.rescoring import rank_batch, rank_candidates
 from ngramd.schema import keywords
+from ngramd.schema.batches import BatchRequest, load_batch, run_batch
 from ngramd.schema.ctc import CtcDecoding, CtcTuneOptions, DecodeCtcRequest
 from ngramd.schema.keywords import document_keywords, validate_keywords
 from ngramd.schema.limits import LIBRARY_LIMITS, Limits
@@ -162,11 +163,16 @@ class BaseModel:
         self, operation: Callable[[Scorer, RequestT], ResultT], request: RequestT
     ) -> ResultT:
         """Return the result of `operation` on `request`, with its `model` and `base` fields set."""
-        if lists := getattr(request, "lists", None):
-            self._check_list_models(lists, request.model)
-        result = operation(self._scorer, request)
+        if hasattr(request, "lists"):
+            result: ResultT = run_batch(partial(self._run_on_lists, operation), request)
+        else:
+            result = operation(self._scorer, request)
         result.model, result.base = self.label, request.base
         return result
+
+    def _run_on_lists(self, operation: Callable[[Scorer, Any], Any], request: BatchRequest) -> Any:
+        self._check_list_models(request.lists, request.model)
+        return operation(self._scorer, request)
 
     def _check_list_models(self, lists: Sequence[ListOptions], alias: ModelName | None) -> None:
         """Raise an InputError if one of `lists` names a model other than this one or `alias`."""
@@ -295,11 +301,10 @@ class BaseModel:
         )
 
     @document_keywords(RankBatchRequest)
-    def rank_batch(self, lists: Lists, **options: Unpack[keywords.RankKeywords]) -> Rankings:
+    def rank_batch(self, lists: Lists, **options: Unpack[keywords.RankBatchKeywords]) -> Rankings:
         """Return a ranking for each of `lists`: mappings of `candidates`, `id` and any option."""
-        return self.execute(
-            rank_batch, validate_keywords({**options, "lists": lists}, RankBatchRequest)
-        )
+        validate = partial(validate_keywords, request_type=RankBatchRequest)
+        return self.execute(rank_batch, load_batch(validate, {**options, "lists": lists}))
 
     @document_keywords(DecodeRequest)
     def decode(
@@ -317,9 +322,8 @@ class BaseModel:
         self, lists: Lists, **options: Unpack[keywords.DecodeBatchKeywords]
     ) -> Decodings:
         """Return a decoding for each of `lists`: mappings of `slots` or `lattice`, and options."""
-        return self.execute(
-            decode_batch, validate_keywords({**options, "lists": lists}, DecodeBatchRequest)
-        )
+        validate = partial(validate_keywords, request_type=DecodeBatchRequest)
+        return self.execute(decode_batch, load_batch(validate, {**options, "lists": lists}))
 
     @document_keywords(DecodeCtcRequest)
     def decode_ctc(

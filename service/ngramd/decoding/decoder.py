@@ -41,7 +41,15 @@ PATH_OVERHEAD, MIN_ARC_SIZE = 200, 12
 
 def decode_paths(scorer: Scorer, request: DecodeRequest) -> Decoding:
     """Return the best paths through the slots or the lattice of `request`, and their posteriors."""
-    return decode_lists(scorer, [DecodeList(request.slots, request.lattice)], request)[0]
+    item = DecodeList(
+        request.slots,
+        request.lattice,
+        request.whole_words,
+        request.slot_times,
+        id=request.id,
+        defaults=request.defaults,
+    )
+    return decode_lists(scorer, [item], request)[0]
 
 
 def decode_batch(scorer: Scorer, request: DecodeBatchRequest) -> Decodings:

@@ -6,12 +6,12 @@ accepts exactly the keys of its type.
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict, TypeVar, get_args
+from typing import Any, Literal, TypedDict, TypeVar, get_args
 
 from ngramd.common.offsets import OffsetUnit
 from ngramd.errors import InputError
 from ngramd.schema.requests import Lattice, Request, Selection
-from ngramd.schema.results import Base
+from ngramd.schema.results import Base, Id
 from ngramd.schema.spelling import Markup
 from ngramd.schema.validation import describe_fields, validate_struct
 
@@ -56,7 +56,18 @@ class _WeightedKeywords(_UnweightedKeywords, total=False):
     top_k: int | None
 
 
-class RankKeywords(_WeightedKeywords, total=False):
+class _ListKeywords(TypedDict, total=False):
+    id: Id | None
+    reference: str | None
+    document: Id | None
+    defaults: Mapping[str, Any] | None
+
+
+class _BatchKeywords(TypedDict, total=False):
+    on_error: Literal["fail", "skip"]
+
+
+class _NbestKeywords(_WeightedKeywords, total=False):
     score_weights: Mapping[str, float] | None
     selection: Selection
     posterior_scale: float
@@ -64,12 +75,29 @@ class RankKeywords(_WeightedKeywords, total=False):
     history_weight: float
 
 
-class DecodeBatchKeywords(_WeightedKeywords, total=False):
+class RankKeywords(_NbestKeywords, _ListKeywords, total=False):
+    pass
+
+
+class RankBatchKeywords(_NbestKeywords, _BatchKeywords, total=False):
+    pass
+
+
+class _PathKeywords(_WeightedKeywords, total=False):
     score_weights: Mapping[str, float] | None
     beam: int | None
+    distinct: bool
+    arc_posteriors: bool
+    word_confidences: bool
 
 
-class DecodeKeywords(DecodeBatchKeywords, total=False):
+class DecodeBatchKeywords(_PathKeywords, _BatchKeywords, total=False):
+    pass
+
+
+class DecodeKeywords(_PathKeywords, _ListKeywords, total=False):
+    whole_words: bool
+    slot_times: Iterable[Iterable[float]] | None
     lattice: Mapping[str, Any] | Lattice | None
 
 

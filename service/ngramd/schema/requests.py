@@ -5,7 +5,7 @@ derive from these. An operation receives its request validated, and does not che
 """
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta, Struct, defstruct
@@ -14,10 +14,17 @@ from msgspec.structs import fields
 from ngramd.common.offsets import OffsetUnit
 from ngramd.errors import InputError
 from ngramd.schema.limits import Limits
+from ngramd.schema.request_limits import (
+    check_choice_limits,
+    check_decode_list_limits,
+    check_option_limits,
+    check_rank_list_limits,
+)
 from ngramd.schema.results import Base, Id, ModelName
 from ngramd.schema.validation import validate_value
 
 MAX_WEIGHT = 1e100  # so that no total overflows
+MAX_TIME_S = 1e12
 MAX_HISTORY_WORDS = 2_000  # earlier words of a history are disregarded
 SCORED_LM_WEIGHT = 0.5  # the default where the caller's scores already include some language model
 # The default `score`. It equals 0.0 but is another object, so `is` tells that a score was omitted.
@@ -25,6 +32,7 @@ NO_SCORE = float("0")
 
 Weight: TypeAlias = Annotated[float, Meta(ge=-MAX_WEIGHT, le=MAX_WEIGHT)]
 LogScore: TypeAlias = Annotated[float, Meta(le=MAX_WEIGHT)]  # -inf denotes probability 0
+Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_TIME_S)]
 Selection: TypeAlias = Literal["map", "mbr"]
 PositiveInt: TypeAlias = Annotated[int, Meta(ge=1)]
 IgnoredTokens: TypeAlias = Annotated[
@@ -59,7 +67,7 @@ class CandidateItem(Struct, forbid_unknown_fields=True, gc=False):
 
 
 class LatticeArc(Struct, forbid_unknown_fields=True, gc=False, rename={"from_": "from"}):
-    """A candidate that leads from one node of a lattice to another."""
+    """A candidate that leads from one node of a lattice to another. Its times are in seconds."""
 
     from_: int
     to: int
@@ -67,6 +75,8 @@ class LatticeArc(Struct, forbid_unknown_fields=True, gc=False, rename={"from_": 
     score: LogScore = NO_SCORE
     id: Id | None = None
     scores: dict[str, LogScore] | None = None
+    start_time: Seconds | None = None
+    end_time: Seconds | None = None
 
 
 class Lattice(Struct, forbid_unknown_fields=True, gc=False):
@@ -87,6 +97,33 @@ Slots: TypeAlias = Annotated[
 OptionalLattice: TypeAlias = Annotated[
     Lattice | None,
     describe_field("Instead of `slots`: a word lattice, with any integers as nodes."),
+]
+SlotTimes: TypeAlias = Annotated[
+    list[Annotated[list[Seconds], Meta(min_length=2, max_length=2)]] | None,
+    describe_field("The start and the end of each slot, in seconds."),
+]
+WholeWords: TypeAlias = Annotated[
+    bool,
+    describe_field(
+        "Each choice or arc is whole words, so a model of characters or bytes "
+        "scores a space between two of them."
+    ),
+]
+ListId: TypeAlias = Annotated[Id | None, describe_field("A label that the result repeats.")]
+Reference: TypeAlias = Annotated[
+    str | None, describe_field("The correct text, for tuning. It changes no result.")
+]
+Document: TypeAlias = Annotated[
+    Id | None,
+    describe_field(
+        "In a rank, the best outputs of this document's earlier lists in the batch are the history."
+    ),
+]
+OnListError: TypeAlias = Annotated[
+    Literal["fail", "skip"],
+    describe_field(
+        "Whether an invalid list fails the request, or is skipped: its result then has an `error`."
+    ),
 ]
 
 
@@ -165,10 +202,7 @@ class RankOptions(ScoringOptions, kw_only=True):
     ] = None
 
     def _check_option_limits(self, limits: Limits, top_k_limit: str) -> None:
-        if self.top_k:
-            limits.check_limit(top_k_limit, self.top_k, "top_k", "top_k")
-        if self.boosts:
-            limits.check_limit("max_boosts", len(self.boosts), "The number of boosts", "boosts")
+        check_option_limits(self, limits, top_k_limit)
 
 
 class HypothesisOptions(RankOptions, kw_only=True):
@@ -199,8 +233,8 @@ class NbestOptions(HypothesisOptions, kw_only=True):
     history_weight: Annotated[Weight, describe_field("The weight of the history in a total.")] = 0.5
 
 
-class DecodeOptions(HypothesisOptions, kw_only=True):
-    """The options of decoding."""
+class PathOptions(HypothesisOptions, kw_only=True):
+    """The options of the search through slots or a lattice."""
 
     top_k: Annotated[PositiveInt | None, describe_field("The number of paths to return.")] = 1
     beam: Annotated[
@@ -211,10 +245,28 @@ class DecodeOptions(HypothesisOptions, kw_only=True):
     ] = None
 
 
-class TuneOptions(DecodeOptions, kw_only=True):
+class DecodeOptions(PathOptions, kw_only=True):
+    """The options of decoding."""
+
+    distinct: Annotated[
+        bool,
+        describe_field("`top_k` counts distinct texts, each with the posterior of all its paths."),
+    ] = False
+    arc_posteriors: Annotated[
+        bool, describe_field("Return the posterior of each arc or choice.")
+    ] = True
+    word_confidences: Annotated[
+        bool, describe_field("Return the `words` of each path, with confidences and times.")
+    ] = True
+
+
+class TuneOptions(PathOptions, kw_only=True):
     """The options of tuning, which ranks and decodes with weights of its own."""
 
     terms: ClassVar[bool] = True
+    distinct: ClassVar[bool] = False
+    arc_posteriors: ClassVar[bool] = False
+    word_confidences: ClassVar[bool] = False
 
     selection: Annotated[
         Selection | None,
@@ -232,21 +284,19 @@ class WeightDefaults(Struct, forbid_unknown_fields=True, gc=False):
     score_weights: dict[str, Weight] | None = None
 
 
+Defaults: TypeAlias = Annotated[
+    WeightDefaults | None,
+    describe_field("The weights to use where neither this list nor the request sets one."),
+]
+
+
 class ListOptions(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     """The fields of one list of a batch, besides its items and its option overrides."""
 
-    id: Id | None = None
-    reference: str | None = None
-    document: Annotated[
-        Id | None,
-        describe_field(
-            "In a rank, the best outputs of this document's earlier lists are the history."
-        ),
-    ] = None
-    defaults: Annotated[
-        WeightDefaults | None,
-        describe_field("The weights to use where neither this list nor the request sets one."),
-    ] = None
+    id: ListId = None
+    reference: Reference = None
+    document: Document = None
+    defaults: Defaults = None
 
     if TYPE_CHECKING:  # the overrides that are read by name
         model: ModelName | None = None
@@ -290,13 +340,8 @@ class DecodeList(DecodeOverrides):
 
     slots: Slots = None
     lattice: OptionalLattice = None
-    whole_words: Annotated[
-        bool,
-        describe_field(
-            "Each choice or arc is whole words, so a model of characters or bytes "
-            "scores a space between two of them."
-        ),
-    ] = False
+    whole_words: WholeWords = False
+    slot_times: SlotTimes = None
 
     def __post_init__(self) -> None:
         _check_slots_or_lattice(self)
@@ -345,9 +390,13 @@ class RankRequest(NbestOptions, kw_only=True):
     """Candidates for one position in a sentence, and the weights to rank them by."""
 
     candidates: Candidates
+    id: ListId = None
+    reference: Reference = None
+    document: Document = None
+    defaults: Defaults = None
 
     def check_limits(self, limits: Limits) -> None:
-        self._check_option_limits(limits, "max_top_k")
+        check_option_limits(self, limits, "max_top_k")
         limits.check_limit(
             "max_texts", len(self.candidates), "The number of candidates", "candidates"
         )
@@ -359,12 +408,11 @@ class RankBatchRequest(NbestOptions, kw_only=True):
     lists: Annotated[
         list[RankList], describe_field("The lists to rank. `results` has the same order.")
     ]
+    on_error: OnListError = "fail"
 
     def check_limits(self, limits: Limits) -> None:
-        self._check_option_limits(limits, "max_top_k")
-        _check_list_limits(self.lists, limits, "max_top_k")
-        candidate_count = sum(len(rank_list.candidates) for rank_list in self.lists)
-        limits.check_limit("max_texts", candidate_count, "The number of candidates", "lists")
+        check_option_limits(self, limits, "max_top_k")
+        check_rank_list_limits(self.lists, limits)
 
 
 class DecodeRequest(DecodeOptions, kw_only=True):
@@ -372,13 +420,19 @@ class DecodeRequest(DecodeOptions, kw_only=True):
 
     slots: Slots = None
     lattice: OptionalLattice = None
+    whole_words: WholeWords = False
+    slot_times: SlotTimes = None
+    id: ListId = None
+    reference: Reference = None
+    document: Document = None
+    defaults: Defaults = None
 
     def __post_init__(self) -> None:
         _check_slots_or_lattice(self)
 
     def check_limits(self, limits: Limits) -> None:
-        self._check_option_limits(limits, "max_decode_top_k")
-        _check_choice_limits(self, limits, "", "lattice" if self.lattice else "slots")
+        check_option_limits(self, limits, "max_decode_top_k")
+        check_choice_limits(self, limits, "", "lattice" if self.lattice else "slots")
 
 
 class DecodeBatchRequest(DecodeOptions, kw_only=True):
@@ -387,15 +441,11 @@ class DecodeBatchRequest(DecodeOptions, kw_only=True):
     lists: Annotated[
         list[DecodeList], describe_field("The lists to decode. `results` has the same order.")
     ]
+    on_error: OnListError = "fail"
 
     def check_limits(self, limits: Limits) -> None:
-        self._check_option_limits(limits, "max_decode_top_k")
-        _check_list_limits(self.lists, limits, "max_decode_top_k")
-        choice_count = sum(
-            _check_choice_limits(decode_list, limits, f"lists[{index}].", "lists")
-            for index, decode_list in enumerate(self.lists)
-        )
-        limits.check_limit("max_choices", choice_count, "The number of choices", "lists")
+        check_option_limits(self, limits, "max_decode_top_k")
+        check_decode_list_limits(self.lists, limits)
 
 
 class NextRequest(ContextOptions, kw_only=True):
@@ -462,38 +512,8 @@ def check_text_or_texts(text: str | None, texts: Texts | list[str] | None) -> No
 def _check_slots_or_lattice(item: DecodeList | DecodeRequest) -> None:
     if (item.slots is None) == (item.lattice is None):
         raise InputError("Exactly one of slots and lattice is required.", "slots")
-
-
-def _check_list_limits(lists: Sequence[ListOptions], limits: Limits, top_k_limit: str) -> None:
-    limits.check_limit("max_lists", len(lists), "The number of lists", "lists")
-    boost_count = 0
-    for index, item in enumerate(lists):
-        if item.top_k:
-            limits.check_limit(top_k_limit, item.top_k, f"lists[{index}].top_k", "lists")
-        if item.boosts:
-            boost_count += len(item.boosts)
-            subject = f"The number of boosts up to lists[{index}]"
-            limits.check_limit("max_boosts", boost_count, subject, "lists")
-
-
-def _check_choice_limits(
-    item: DecodeList | DecodeRequest, limits: Limits, prefix: str, field: str
-) -> int:
-    """Return the choice or arc count of `item`; raise a LimitError if `item` exceeds `limits`.
-
-    The error is about `field`, and the path in its message starts with `prefix`.
-    """
-    if item.lattice is not None:
-        arcs, path = item.lattice.arcs, f"{prefix}lattice.arcs"
-        limits.check_limit("max_choices", len(arcs), f"The length of {path}", field)
-        return len(arcs)
-    slots, path = item.slots or [], f"{prefix}slots"
-    limits.check_limit("max_slots", len(slots), f"The length of {path}", field)
-    choice_count = sum(map(len, slots))
-    limits.check_limit("max_choices", choice_count, f"The number of choices in {path}", field)
-    if choice_count > limits.max_slot_choices < max(map(len, slots)):
-        for index, slot in enumerate(slots):
-            limits.check_limit(
-                "max_slot_choices", len(slot), f"The length of {path}[{index}]", field
-            )
-    return choice_count
+    if item.slot_times is not None and (
+        item.lattice or len(item.slot_times) != len(item.slots or ())
+    ):
+        message = "slot_times must have one [start, end] pair for each of slots."
+        raise InputError(f"{message} In a lattice, set start_time and end_time.", "slot_times")

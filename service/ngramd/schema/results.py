@@ -14,6 +14,10 @@ ModelName: TypeAlias = str | dict[str, float]  # a mixture is its models' names 
 SkippedCount: TypeAlias = Annotated[
     int, Meta(description="The number of tokens that were not scored, such as punctuation.")
 ]
+ListError: TypeAlias = Annotated[
+    str | None, Meta(description='Why the list was skipped, if `on_error` is "skip".')
+]
+ErrorCount: TypeAlias = Annotated[int, Meta(description="The number of results with an `error`.")]
 
 
 class Result(Struct, omit_defaults=True, gc=False):
@@ -144,12 +148,14 @@ class Ranking(ListResult):
 
     ranking: list[Candidate]
     id: Id | None = None
+    error: ListError = None
 
 
 class Rankings(TopLevelResult):
     """One ranking for each list, in request order."""
 
     results: list[Ranking]
+    error_count: ErrorCount = 0
 
 
 class Word(Result):
@@ -166,7 +172,10 @@ class Word(Result):
 
 
 class Path(Result):
-    """`choices` has an index into each slot, or the indices of the arcs of a lattice."""
+    """`choices` has an index into each slot, or the indices of the arcs of a lattice.
+
+    With `distinct`, they are of the text's best path; `total` and `posterior` sum over its paths.
+    """
 
     text: str
     choices: list[int]
@@ -180,6 +189,7 @@ class Path(Result):
     terms: Terms | None = None
     per_token: list[Token] | None = None
     skipped: SkippedCount = 0
+    words: list[Word] | None = None
 
 
 class Choice(Result):
@@ -193,7 +203,7 @@ class Choice(Result):
 class Decoding(TopLevelResult):
     """The best paths, and the `slots` or the lattice's `arcs` in request order.
 
-    `exact` is false if `beam` pruned a path.
+    `exact` is false if a path was pruned. `beam` is set if it was the cause.
     """
 
     ranking: list[Path]
@@ -202,12 +212,14 @@ class Decoding(TopLevelResult):
     beam: int | None = None
     id: Id | None = None
     arcs: list[Choice] | None = None
+    error: ListError = None
 
 
 class Decodings(TopLevelResult):
     """One decoding for each list, in request order."""
 
     results: list[Decoding]
+    error_count: ErrorCount = 0
 
 
 class WordErrors(Result):

@@ -27,7 +27,8 @@ from ngramd.schema.validation import format_value, validate_struct
 
 MIN_MISSPELLED_LENGTH = 4
 _LIST_FIELDS = frozenset(RankList.__struct_fields__ + DecodeList.__struct_fields__)
-_ITEM_FIELDS = frozenset(LatticeArc.__struct_encode_fields__)  # which include a candidate's
+_ARC_FIELDS = frozenset(LatticeArc.__struct_encode_fields__)
+_CANDIDATE_FIELDS = _ARC_FIELDS - {"start_time", "end_time"}
 _SCORE_NAME = re.compile(r"score|prob|confidence|likelihood|cost", re.IGNORECASE)
 
 
@@ -84,12 +85,14 @@ def _split_extra_fields(
     """
     extra_fields = _pop_extra_fields(values, _LIST_FIELDS)
     items = values.get("candidates")
+    item_names = _CANDIDATE_FIELDS
     if isinstance(lattice := values.get("lattice"), dict):
         items = lattice.get("arcs")
+        item_names = _ARC_FIELDS
     elif isinstance(slots := values.get("slots"), list):
         items = list(itertools.chain.from_iterable(s for s in slots if isinstance(s, list)))
     item_fields = [
-        _pop_extra_fields(item, _ITEM_FIELDS) for item in (items if isinstance(items, list) else ())
+        _pop_extra_fields(item, item_names) for item in (items if isinstance(items, list) else ())
     ]
     request = validate_struct(values, list_type) if list_type else validate_list(values)
     return ListRecord(request, extra_fields, item_fields if any(item_fields) else ())
