@@ -891,6 +891,30 @@ paths:
           type: array
           items:
             type: string
+      - name: id
+        in: query
+        description: A label that the result repeats.
+        schema:
+          type: string
+      - name: reference
+        in: query
+        description: The correct text, for tuning. It changes no result.
+        schema:
+          type: string
+      - name: document
+        in: query
+        description: In a rank, the best outputs of this document's earlier lists
+          in the batch are the history.
+        schema:
+          type: string
+      - name: defaults
+        in: query
+        description: The weights to use where neither this list nor the request sets
+          one.
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/WeightDefaults'
       responses:
         '200':
           description: The result.
@@ -2833,6 +2857,28 @@ components:
       required:
       - text
       additionalProperties: false
+    WeightDefaults:
+      title: WeightDefaults
+      description: The weights of a list's recognizer, for those that neither the
+        list nor its request sets.
+      type: object
+      properties:
+        lm_weight:
+          anyOf:
+          - type: number
+            minimum: -1.0e+100
+            maximum: 1.0e+100
+          - type: 'null'
+        score_weights:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+              minimum: -1.0e+100
+              maximum: 1.0e+100
+          - type: 'null'
+      required: []
+      additionalProperties: false
     Ranking:
       title: Ranking
       description: Candidates, best first.
@@ -2846,6 +2892,11 @@ components:
           anyOf:
           - type: string
           - type: integer
+          - type: 'null'
+        error:
+          description: Why the list was skipped, if `on_error` is "skip".
+          anyOf:
+          - type: string
           - type: 'null'
         model:
           anyOf:
@@ -3112,6 +3163,30 @@ components:
             anyOf:
             - type: string
             - $ref: '#/components/schemas/CandidateItem'
+        id:
+          description: A label that the result repeats.
+          anyOf:
+          - type: string
+          - type: integer
+          - type: 'null'
+        reference:
+          description: The correct text, for tuning. It changes no result.
+          anyOf:
+          - type: string
+          - type: 'null'
+        document:
+          description: In a rank, the best outputs of this document's earlier lists
+            in the batch are the history.
+          anyOf:
+          - type: string
+          - type: integer
+          - type: 'null'
+        defaults:
+          description: The weights to use where neither this list nor the request
+            sets one.
+          anyOf:
+          - $ref: '#/components/schemas/WeightDefaults'
+          - type: 'null'
       required:
       - candidates
       additionalProperties: false
@@ -3124,6 +3199,9 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Ranking'
+        error_count:
+          description: 'The number of results with an `error`. Default: `0`.'
+          type: integer
         model:
           anyOf:
           - type: string
@@ -3158,17 +3236,19 @@ components:
             - type: string
             - $ref: '#/components/schemas/CandidateItem'
         id:
+          description: A label that the result repeats.
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
         reference:
+          description: The correct text, for tuning. It changes no result.
           anyOf:
           - type: string
           - type: 'null'
         document:
           description: In a rank, the best outputs of this document's earlier lists
-            are the history.
+            in the batch are the history.
           anyOf:
           - type: string
           - type: integer
@@ -3355,28 +3435,6 @@ components:
       required:
       - candidates
       additionalProperties: false
-    WeightDefaults:
-      title: WeightDefaults
-      description: The weights of a list's recognizer, for those that neither the
-        list nor its request sets.
-      type: object
-      properties:
-        lm_weight:
-          anyOf:
-          - type: number
-            minimum: -1.0e+100
-            maximum: 1.0e+100
-          - type: 'null'
-        score_weights:
-          anyOf:
-          - type: object
-            additionalProperties:
-              type: number
-              minimum: -1.0e+100
-              maximum: 1.0e+100
-          - type: 'null'
-      required: []
-      additionalProperties: false
     RankBatchRequest:
       type: object
       properties:
@@ -3518,6 +3576,13 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/RankList'
+        on_error:
+          description: 'Whether an invalid list fails the request, or is skipped:
+            its result then has an `error`. Default: `"fail"`.'
+          type: string
+          enum:
+          - fail
+          - skip
       required:
       - lists
       additionalProperties: false
@@ -3527,7 +3592,7 @@ components:
         order.
 
 
-        `exact` is false if `beam` pruned a path.'
+        `exact` is false if a path was pruned. `beam` is set if it was the cause.'
       type: object
       properties:
         ranking:
@@ -3557,6 +3622,11 @@ components:
             items:
               $ref: '#/components/schemas/Choice'
           - type: 'null'
+        error:
+          description: Why the list was skipped, if `on_error` is "skip".
+          anyOf:
+          - type: string
+          - type: 'null'
         model:
           anyOf:
           - type: string
@@ -3582,7 +3652,11 @@ components:
     Path:
       title: Path
       description: '`choices` has an index into each slot, or the indices of the arcs
-        of a lattice.'
+        of a lattice.
+
+
+        With `distinct`, they are of the text''s best path; `total` and `posterior`
+        sum over its paths.'
       type: object
       properties:
         text:
@@ -3630,6 +3704,12 @@ components:
           description: 'The number of tokens that were not scored, such as punctuation.
             Default: `0`.'
           type: integer
+        words:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Word'
+          - type: 'null'
       required:
       - text
       - choices
@@ -3639,6 +3719,35 @@ components:
       - tokens
       - oov
       - status
+    Word:
+      title: Word
+      description: 'A word of a transcript or path. `confidence` is the posterior
+        probability of the word.
+
+
+        It spans `start` up to but excluding `end`: frames of a CTC input, or seconds
+        of a lattice.
+
+        Both are absent if the input has no times.'
+      type: object
+      properties:
+        text:
+          type: string
+        confidence:
+          type: number
+        start:
+          anyOf:
+          - type: integer
+          - type: number
+          - type: 'null'
+        end:
+          anyOf:
+          - type: integer
+          - type: number
+          - type: 'null'
+      required:
+      - text
+      - confidence
     Choice:
       title: Choice
       description: '`posterior` is the total posterior of the paths through this choice
@@ -3677,7 +3786,8 @@ components:
       additionalProperties: false
     LatticeArc:
       title: LatticeArc
-      description: A candidate that leads from one node of a lattice to another.
+      description: A candidate that leads from one node of a lattice to another. Its
+        times are in seconds.
       type: object
       properties:
         from:
@@ -3701,6 +3811,18 @@ components:
             additionalProperties:
               type: number
               maximum: 1.0e+100
+          - type: 'null'
+        start_time:
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1000000000000.0
+          - type: 'null'
+        end_time:
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1000000000000.0
           - type: 'null'
       required:
       - from
@@ -3823,6 +3945,17 @@ components:
           - type: integer
             minimum: 1
           - type: 'null'
+        distinct:
+          description: '`top_k` counts distinct texts, each with the posterior of
+            all its paths. Default: `false`.'
+          type: boolean
+        arc_posteriors:
+          description: 'Return the posterior of each arc or choice. Default: `true`.'
+          type: boolean
+        word_confidences:
+          description: 'Return the `words` of each path, with confidences and times.
+            Default: `true`.'
+          type: boolean
         slots:
           description: 'The choices of each slot. A choice is a candidate: any words,
             or none.'
@@ -3840,6 +3973,47 @@ components:
           anyOf:
           - $ref: '#/components/schemas/Lattice'
           - type: 'null'
+        whole_words:
+          description: 'Each choice or arc is whole words, so a model of characters
+            or bytes scores a space between two of them. Default: `false`.'
+          type: boolean
+        slot_times:
+          description: The start and the end of each slot, in seconds.
+          anyOf:
+          - type: array
+            items:
+              type: array
+              items:
+                type: number
+                minimum: 0
+                maximum: 1000000000000.0
+              maxItems: 2
+              minItems: 2
+          - type: 'null'
+        id:
+          description: A label that the result repeats.
+          anyOf:
+          - type: string
+          - type: integer
+          - type: 'null'
+        reference:
+          description: The correct text, for tuning. It changes no result.
+          anyOf:
+          - type: string
+          - type: 'null'
+        document:
+          description: In a rank, the best outputs of this document's earlier lists
+            in the batch are the history.
+          anyOf:
+          - type: string
+          - type: integer
+          - type: 'null'
+        defaults:
+          description: The weights to use where neither this list nor the request
+            sets one.
+          anyOf:
+          - $ref: '#/components/schemas/WeightDefaults'
+          - type: 'null'
       additionalProperties: false
     Decodings:
       title: Decodings
@@ -3850,6 +4024,9 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Decoding'
+        error_count:
+          description: 'The number of results with an `error`. Default: `0`.'
+          type: integer
         model:
           anyOf:
           - type: string
@@ -3897,18 +4074,33 @@ components:
           description: 'Each choice or arc is whole words, so a model of characters
             or bytes scores a space between two of them. Default: `false`.'
           type: boolean
+        slot_times:
+          description: The start and the end of each slot, in seconds.
+          anyOf:
+          - type: array
+            items:
+              type: array
+              items:
+                type: number
+                minimum: 0
+                maximum: 1000000000000.0
+              maxItems: 2
+              minItems: 2
+          - type: 'null'
         id:
+          description: A label that the result repeats.
           anyOf:
           - type: string
           - type: integer
           - type: 'null'
         reference:
+          description: The correct text, for tuning. It changes no result.
           anyOf:
           - type: string
           - type: 'null'
         document:
           description: In a rank, the best outputs of this document's earlier lists
-            are the history.
+            in the batch are the history.
           anyOf:
           - type: string
           - type: integer
@@ -4067,6 +4259,22 @@ components:
               minimum: 1
             - type: 'null'
           - type: 'null'
+        distinct:
+          anyOf:
+          - description: '`top_k` counts distinct texts, each with the posterior of
+              all its paths.'
+            type: boolean
+          - type: 'null'
+        arc_posteriors:
+          anyOf:
+          - description: Return the posterior of each arc or choice.
+            type: boolean
+          - type: 'null'
+        word_confidences:
+          anyOf:
+          - description: Return the `words` of each path, with confidences and times.
+            type: boolean
+          - type: 'null'
       required: []
       additionalProperties: false
     DecodeBatchRequest:
@@ -4185,11 +4393,29 @@ components:
           - type: integer
             minimum: 1
           - type: 'null'
+        distinct:
+          description: '`top_k` counts distinct texts, each with the posterior of
+            all its paths. Default: `false`.'
+          type: boolean
+        arc_posteriors:
+          description: 'Return the posterior of each arc or choice. Default: `true`.'
+          type: boolean
+        word_confidences:
+          description: 'Return the `words` of each path, with confidences and times.
+            Default: `true`.'
+          type: boolean
         lists:
           description: The lists to decode. `results` has the same order.
           type: array
           items:
             $ref: '#/components/schemas/DecodeList'
+        on_error:
+          description: 'Whether an invalid list fails the request, or is skipped:
+            its result then has an `error`. Default: `"fail"`.'
+          type: string
+          enum:
+          - fail
+          - skip
       required:
       - lists
       additionalProperties: false
@@ -4445,22 +4671,6 @@ components:
       - oov
       - status
       - words
-    Word:
-      title: Word
-      description: A word of a transcript, which spans the frames from `start` up
-        to but excluding `end`.
-      type: object
-      properties:
-        text:
-          type: string
-        start:
-          type: integer
-        end:
-          type: integer
-      required:
-      - text
-      - start
-      - end
     DecodeCtcRequest:
       type: object
       properties:
