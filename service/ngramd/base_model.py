@@ -67,6 +67,7 @@ from ngramd.schema.spelling import (
     CorrectRequest,
 )
 from ngramd.schema.validation import validate_struct, validate_value
+from ngramd.scoring import batched_states
 from ngramd.scoring.generation import generate_samples
 from ngramd.scoring.items import Item, compute_log_probs
 from ngramd.scoring.log_base import get_log_base_factor, to_probability
@@ -390,6 +391,21 @@ class BaseModel:
         return self.execute(
             predict_tokens, validate_keywords({**options, "context": context}, NextRequest)
         )
+
+    def get_start_states(self, count: int, *, bos: bool = True) -> Int64Array:
+        """Return `count` states, one per row: after `<s>`, or with no context if not `bos`."""
+        return batched_states.get_start_states(self._scorer.model, count, bos)
+
+    def compute_next_log_probs(self, states: ArrayLike) -> Float64Array:
+        """Return the natural log probability of each token of `vocabulary()` after each state.
+
+        The result has one row per row of `states`. The column of `<s>` is -inf.
+        """
+        return batched_states.compute_next_log_probs(self._scorer.model, states)
+
+    def advance_states(self, states: ArrayLike, token_ids: ArrayLike) -> Int64Array:
+        """Return the new states after `token_ids`: one index into `vocabulary()` per state."""
+        return batched_states.advance_states(self._scorer.model, states, token_ids)
 
     @document_keywords(GenerateRequest)
     def generate(

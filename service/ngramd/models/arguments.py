@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ngramd.common.arrays import Int32Array, Int64Array
+from ngramd.common.arrays import Array, Int32Array, Int64Array
 from ngramd.errors import InputError
 from ngramd.jit import internal_kernel
 
@@ -10,10 +10,14 @@ INVALID_ID = "ids must be at least 0 and below the size of the vocabulary."
 INVALID_STATE = "states must hold states of this model: one for all sequences, or one for each."
 
 
-def check_ids(ids: Int32Array, vocabulary_size: int) -> None:
-    """Raise InputError unless `ids`, which index a NumPy array, are below `vocabulary_size`."""
+def check_ids(ids: Array, vocabulary_size: int, name: str = "ids") -> None:
+    """Raise InputError about `name` unless `ids` are from 0 to `vocabulary_size` - 1."""
     if len(ids) and not (ids.min() >= 0 and ids.max() < vocabulary_size):
-        raise InputError(INVALID_ID, "ids")
+        raise InputError(
+            f"{name} must be at least 0 and below the size of the vocabulary, {vocabulary_size}, "
+            f"got values from {ids.min()} to {ids.max()}.",
+            name,
+        )
 
 
 @internal_kernel

@@ -79,6 +79,13 @@ class LanguageModel(ABC):
     def compute_distribution(self, state: Int64Array) -> Float64Array:
         """Return the log probability of every id after `state`, with -inf for `<s>`."""
 
+    def compute_distributions(self, states: Int64Array) -> Float64Array:
+        """Return an array whose row i is `compute_distribution(states[i])`."""
+        log_probs = np.empty((len(states), len(self.vocabulary)))
+        for row, state in enumerate(states):
+            log_probs[row] = self.compute_distribution(state)
+        return log_probs
+
     @cached_property
     def unknown_word_cost(self) -> float:
         """Minus the log probability of `<unk>` after itself, as in a total; 0 if it is infinite."""

@@ -27,6 +27,7 @@ from ngramd.vocabulary.scanner import pad_buffer
 from ngramd.vocabulary.vocabulary import UNK, Vocabulary
 
 OVERSAMPLING = 4  # for the top k, each component lists OVERSAMPLING * (k + OVERSAMPLING) words
+BLOCK_VALUE_COUNT = 1 << 15  # distributions are mixed in blocks that fit the CPU's cache
 _UNK_IDS = np.array([UNK], np.int32)
 _MIN_FLOAT = np.finfo(float).min
 
@@ -43,6 +44,14 @@ class Component(NamedTuple):
     def divide_unk_probability(self, log_probs: Float64Array, own_ids: Int32Array) -> Float64Array:
         """Return `log_probs`, minus log(len(`unknown_ids`)) where `own_ids` is UNK."""
         return np.where(own_ids == UNK, log_probs - math.log(len(self.unknown_ids)), log_probs)
+
+    def compute_weighted_probs(self, states: Int64Array, weight: float) -> Float64Array:
+        """Return `weight` times the probability of every merged id after the mixture's `states`."""
+        probs = self.model.compute_distributions(states[:, self.columns].copy())
+        np.exp(probs, out=probs)
+        probs *= weight
+        probs[:, UNK] /= len(self.unknown_ids)
+        return probs.take(self.own_ids, axis=1)
 
 
 class MergedVocabulary:
@@ -124,12 +133,18 @@ class MixtureModel(LanguageModel):
         )
 
     def compute_distribution(self, state: Int64Array) -> Float64Array:
-        distributions = []
-        for component in self.union.components:
-            own_ids = component.own_ids
-            log_probs = component.model.compute_distribution(state[component.columns])
-            distributions.append(component.divide_unk_probability(log_probs[own_ids], own_ids))
-        return self._mix_log_probs(distributions)
+        log_probs: Float64Array = self.compute_distributions(state[None])[0]
+        return log_probs
+
+    def compute_distributions(self, states: Int64Array) -> Float64Array:
+        probs = np.zeros((len(states), len(self.vocabulary)))
+        block_size = max(BLOCK_VALUE_COUNT // len(self.vocabulary), 1)
+        for start in range(0, len(states), block_size):
+            rows = slice(start, start + block_size)
+            for component, weight in zip(self.union.components, self._weights, strict=True):
+                probs[rows] += component.compute_weighted_probs(states[rows], weight)
+        with np.errstate(divide="ignore"):
+            return np.log(probs, out=probs)
 
     def predict_top_k(self, state: Int64Array, k: int, prefix: str = "") -> TopTokens:
         """Return the `k` most probable words after `state` that start with `prefix`.

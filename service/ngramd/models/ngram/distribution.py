@@ -17,16 +17,19 @@ from ngramd.jit.intrinsics import ZERO
 from ngramd.jit.pointers import get_pointer
 from ngramd.models.base import find_top_k_candidates, select_top_k
 from ngramd.models.ngram.lookup import LN_10, NO_HISTORY, check_states, read_backoff
-from ngramd.models.ngram.scoring import score_alternatives
+from ngramd.models.ngram.scoring import score_alternatives, score_sequences
 from ngramd.models.ngram.successors import (
+    MIN_CACHED_LOOKUPS,
     SuccessorFinder,
     SuccessorList,
     Successors,
+    filter_successors,
     get_successor,
+    unpack_successors,
 )
 from ngramd.models.ngram.table import NgramTables, count_tables, get_table
 from ngramd.models.sampling import is_preceding, sample_nucleus
-from ngramd.vocabulary.vocabulary import BOS, EOS, FIRST_WORD
+from ngramd.vocabulary.vocabulary import BOS, EOS, FIRST_WORD, UNK
 
 CACHED_TEMPERATURE_COUNT = 4
 MIN_MASS = 1e-200  # below it, weights that matter may have underflowed
@@ -35,7 +38,10 @@ _NO_IDS = np.empty(0, np.int32)
 
 
 class DenseDistributions:
-    """A calculator of the log probability of every token id after a state, under any rule."""
+    """A calculator of the log probability of every token id after a state, under any rule.
+
+    `BackoffDistributions` is faster under the backoff rule.
+    """
 
     def __init__(
         self, tables: NgramTables, successors: Successors, empty_state: Int64Array, is_flat: bool
@@ -107,7 +113,7 @@ class UnigramTail(NamedTuple):
 class BackoffDistributions:
     """Next-token prediction and sampling under the backoff rule.
 
-    Both take time proportional to the successor count.
+    Both take time proportional to the successor count, except where every id is written.
     """
 
     def __init__(
@@ -119,6 +125,7 @@ class BackoffDistributions:
     ) -> None:
         """`sorted_ids` lists all ids by descending `unigram_log10_probs`, then by id."""
         self._tables, self._finder = tables, SuccessorFinder(tables, successors)
+        self._successors, self._unigram_log10_probs = successors, unigram_log10_probs
         self._sorted_ids = sorted_ids[sorted_ids >= FIRST_WORD]
         self._sorted_log10_probs = unigram_log10_probs[self._sorted_ids]
         self._ranks = np.zeros(len(sorted_ids), np.int32)
@@ -127,6 +134,23 @@ class BackoffDistributions:
         self._get_unigram_weights = lru_cache(CACHED_TEMPERATURE_COUNT)(
             partial(_compute_unigram_weights, self._sorted_ids, self._sorted_log10_probs)
         )
+
+    def compute_distributions(self, states: Int64Array) -> Float64Array:
+        """Return the log probability of every id after each of `states`, with -inf for `<s>`."""
+        log_probs = np.empty((len(states), len(self._unigram_log10_probs)))
+        incomplete_rows = _write_distributions(
+            *self._tables, *self._successors, self._unigram_log10_probs, states, log_probs
+        )
+        for row in incomplete_rows.tolist():
+            offsets = _sum_backoffs(*self._tables, states[row]) * LN_10
+            for length, item in enumerate(self._finder.find_successor_lists(states[row]), 1):
+                _scatter_values(item.ids, item.log10_probs, LN_10, offsets[length], log_probs[row])
+        sequence_offsets = np.arange(len(states) + 1)
+        for token in (UNK, EOS):  # successor lists have no special tokens
+            ids = np.full(len(states), token, np.int32)
+            log_probs[:, token] = score_sequences(self._tables, states, ids, sequence_offsets)[0]
+        log_probs[:, BOS] = -math.inf
+        return log_probs
 
     def find_top_k(self, state: Int64Array, k: int, is_allowed: BoolArray | None) -> Int32Array:
         """Return the `k` most probable words after `state`, of the ids for which `is_allowed`."""
@@ -234,6 +258,49 @@ def _sum_backoffs(memory: UInt8Array, descriptors: Array, state: Int64Array) -> 
         backoff = read_backoff(get_table(tables, length - 1), length, state[length - 1])
         sums[length - 1] = sums[length] + backoff
     return sums
+
+
+@kernel
+def _write_distributions(
+    memory: UInt8Array,
+    descriptors: Array,
+    successor_offsets: Int64Array,
+    packed: UInt8Array,
+    bits: int,
+    unigram_log10_probs: Float64Array,
+    states: Int64Array,
+    log_probs: Float64Array,
+) -> Int64Array:
+    """Write the log probability of each word after `states[row]` to `log_probs[row]`.
+
+    Returns the rows in which only the tail is written, because `SuccessorFinder` caches their
+    successor lists.
+    """
+    incomplete_rows, incomplete_count = np.empty(len(states), np.int64), ZERO
+    for row in range(len(states)):
+        state, target = states[row], log_probs[row]
+        offsets = _sum_backoffs(memory, descriptors, state)
+        tail_offset = offsets[0]
+        for token in range(len(target)):
+            target[token] = (unigram_log10_probs[token] + tail_offset) * LN_10
+        word = state[0]
+        if word < 0:
+            continue
+        if successor_offsets[word + 1] - successor_offsets[word] >= MIN_CACHED_LOOKUPS:
+            incomplete_rows[incomplete_count] = row
+            incomplete_count += 1
+            continue
+        ids, indices, log10_probs = unpack_successors(
+            memory, descriptors, successor_offsets, packed, bits, word
+        )
+        for length in range(1, len(descriptors)):
+            if state[length - 1] < 0:
+                break
+            ids, indices, log10_probs, _ = filter_successors(
+                memory, descriptors, length, state[length - 1], ids, indices, log10_probs
+            )
+            _scatter_values(ids, log10_probs, LN_10, offsets[length] * LN_10, target)
+    return incomplete_rows[:incomplete_count]
 
 
 @kernel

@@ -68,7 +68,15 @@ class NgramModel(LoadableModel):
         return TokenScores(*score_sequences(self.ngram_tables, states, ids, offsets))
 
     def compute_distribution(self, state: Int64Array) -> Float64Array:
-        return self._dense_distributions.compute_distribution(state)
+        if self.rule != "backoff":
+            return self._dense_distributions.compute_distribution(state)
+        log_probs: Float64Array = self.compute_distributions(state[None])[0]
+        return log_probs
+
+    def compute_distributions(self, states: Int64Array) -> Float64Array:
+        if self.rule != "backoff":
+            return super().compute_distributions(states)
+        return self._backoff_distributions.compute_distributions(states)
 
     def predict_top_k(self, state: Int64Array, k: int, prefix: str = "") -> TopTokens:
         if self.rule != "backoff":

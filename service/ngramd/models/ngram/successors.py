@@ -128,9 +128,9 @@ class SuccessorFinder:
         if suffix:
             candidates = suffix.ids, suffix.indices, suffix.log10_probs
         else:
-            candidates = _unpack_successors(memory, descriptors, *self._successors, context)
+            candidates = unpack_successors(memory, descriptors, *self._successors, context)
         result = SuccessorList(
-            *_filter_successors(memory, descriptors, length, context, *candidates)
+            *filter_successors(memory, descriptors, length, context, *candidates)
         )
         if is_cacheable and _estimate_bytes(result) <= CACHE_BYTES:
             with self._lock:
@@ -149,7 +149,7 @@ def _estimate_bytes(successor_list: SuccessorList) -> int:
 
 
 @kernel
-def _unpack_successors(
+def unpack_successors(
     memory: UInt8Array,
     descriptors: Array,
     offsets: Int64Array,
@@ -171,7 +171,7 @@ def _unpack_successors(
 
 
 @kernel
-def _filter_successors(
+def filter_successors(
     memory: UInt8Array,
     descriptors: Array,
     length: int,
