@@ -13,6 +13,7 @@ from ngramd.errors import (
 )
 
 if TYPE_CHECKING:
+    from ngramd.ctc_decoder import CtcDecoder
     from ngramd.decoding.ctc.label_files import read_ctc_labels
     from ngramd.filtering.corpus_filter import filter_corpus
     from ngramd.formats.recognizers.reader import read_lists
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from ngramd.training.train import train
 
 __all__ = [
+    "CtcDecoder",
     "DataError",
     "InputError",
     "LimitError",
@@ -53,6 +55,7 @@ _MODULES = {
     "train_errors": "training.error_model.train_errors",
     "read_ctc_labels": "decoding.ctc.label_files",
     "read_lists": "formats.recognizers.reader",
+    "CtcDecoder": "ctc_decoder",
     "Mixture": "mixture",
     "mix": "mixture",
 }

@@ -3,14 +3,16 @@
 import io
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
 from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.decoding.ctc.columns import Columns, can_match_columns, match_columns
 from ngramd.errors import InputError
 from ngramd.schema.ctc import CtcOptions
+from ngramd.schema.validation import format_value, is_collection, validate_value
 
 NORMALIZATION_TOLERANCE = 0.02  # of a frame's total probability; bfloat16 rounding stays within it
 PADDING_VALUES = (0, -100)  # of `pad_sequence` in PyTorch, and of `Trainer` in Transformers
@@ -83,6 +85,40 @@ def to_matrix(log_probs: object, label_names: Sequence[str]) -> Array:
         remedy = "Pass one label for each column."
     message = f"log_probs must have the shape (frames, {label_count}), got {matrix.shape}."
     raise InputError(f"{message} {remedy}", "log_probs")
+
+
+def split_batch(logits: Any, lengths: Any, label_names: Sequence[str]) -> list[Array]:
+    """Return a matrix for each utterance of `logits`, truncated to its item of `lengths`."""
+    if hasattr(logits, "detach"):  # one transfer from a GPU, rather than one for each utterance
+        logits = _to_array(logits)
+    if not is_collection(logits) or (getattr(logits, "ndim", 3) != 3 and logits.dtype != object):
+        actual = f"the shape {logits.shape}" if hasattr(logits, "shape") else format_value(logits)
+        raise InputError(
+            "logits must be an array of utterances x frames x labels, or a list of frames x labels "
+            f"arrays, got {actual}. For one utterance, call decode.",
+            "logits",
+        )
+    matrices = []
+    for index, log_probs in enumerate(logits):
+        try:
+            matrices.append(to_matrix(log_probs, label_names))
+        except InputError as error:
+            raise InputError(f"logits[{index}]: {error}", "logits") from None
+    if lengths is None:
+        return matrices
+    frame_counts = validate_value(lengths, list[Annotated[int, Meta(ge=0)]], "lengths")
+    if len(frame_counts) != len(matrices):
+        message = f"lengths has {len(frame_counts)} items, but logits has {len(matrices)}."
+        raise InputError(f"{message} Pass one length for each utterance.", "lengths")
+    for index, (matrix, frame_count) in enumerate(zip(matrices, frame_counts, strict=True)):
+        if frame_count > len(matrix):
+            raise InputError(
+                f"lengths[{index}] is {frame_count}, but logits[{index}] has {len(matrix)} frames. "
+                "Count the acoustic model's output frames, not its input samples.",
+                "lengths",
+            )
+        matrices[index] = matrix[:frame_count]
+    return matrices
 
 
 def _to_array(values: Any) -> Array:
