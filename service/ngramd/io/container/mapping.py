@@ -5,7 +5,6 @@ import os
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 
@@ -13,6 +12,7 @@ import xxhash
 
 from ngramd.common.locking import ForkSafeLock
 from ngramd.errors import ModelFormatError
+from ngramd.io.container.huge_pages import collapse_small_pages, request_huge_pages
 from ngramd.io.container.layout import FORMAT_VERSION, MAGIC, PREAMBLE, RECOVERY_HINT, is_container
 from ngramd.io.format_detection import describe_unsupported_file
 
@@ -48,11 +48,11 @@ class MappedFile:
         header_size, checksum = self._read_preamble()
         self._preamble = PREAMBLE.pack(MAGIC, FORMAT_VERSION, self.size, header_size, checksum)
         self._map = mmap.mmap(self._descriptor, self.size, access=mmap.ACCESS_READ)
-        with suppress(AttributeError, OSError):  # huge pages make lookups faster, if available
-            self._map.madvise(mmap.MADV_HUGEPAGE)
+        request_huge_pages(self._map)
         read = self._read_bytes if volatile else self._view_bytes
         if self._compute_checksum(read) != checksum:
             raise self.make_corruption_error("its checksum does not match")
+        collapse_small_pages(self._map)
         self.fingerprint = checksum.hex()
         self._header_bytes = bytes(read(PREAMBLE.size, header_size))
 
