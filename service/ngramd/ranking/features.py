@@ -5,6 +5,7 @@ total = score + lm_weight * (log_probability - spelling_cost)
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -66,23 +67,19 @@ def compute_boosts(scorer: Scorer, encoded: EncodedBatch, options: RankOptions) 
 
 def needs_tokens(scorer: Scorer, options: RankOptions) -> bool:
     """Return whether ranking with `options` reads more of a text than its total and counts."""
-    if options.boosts or options.details:
-        return True
-    return bool(options.word_bonus or options.terms) and scorer.get_word_scorer() is not scorer
+    return bool(options.boosts or options.details) or needs_word_counts(scorer, options)
 
 
-def count_words(scorer: Scorer, encoded: EncodedBatch, options: RankOptions) -> bool:
-    """Write word counts into `encoded.text_counts` if `options` use them and tokens are not words.
+def needs_word_counts(scorer: Scorer, options: RankOptions) -> bool:
+    """Return whether `options` use word counts, and the tokens of `scorer` are not words."""
+    uses_words = bool(options.word_bonus or options.details or options.terms)
+    return uses_words and scorer.get_word_scorer() is not scorer
 
-    Return whether they were written.
-    """
-    if not (options.word_bonus or options.details or options.terms):
-        return False
-    if (word_scorer := scorer.get_word_scorer()) is scorer:
-        return False
-    words = word_scorer.encode_texts(encoded.source.texts, False, True, "candidates")
-    encoded.text_counts[:, WORDS] = words.text_counts[:, WORDS]
-    return True
+
+def count_words(scorer: Scorer, texts: Sequence[str]) -> Int64Array:
+    """Return the number of words in each of `texts`, whatever the tokens of `scorer` are."""
+    encoded = scorer.get_word_scorer().encode_texts(texts, False, True, "candidates")
+    return encoded.text_counts[:, WORDS]
 
 
 def list_terms(table: Float64Array, log_probs: list[float], text_counts: Int64Array) -> list[Terms]:

@@ -24,6 +24,7 @@ from ngramd.ranking.features import (
     get_weights,
     list_terms,
     needs_tokens,
+    needs_word_counts,
 )
 from ngramd.ranking.sorting import RANKED_DTYPE, RANKED_RECORD, get_ranking_kernel
 from ngramd.schema.requests import RankList, RankOptions, RankRequest
@@ -31,6 +32,7 @@ from ngramd.schema.results import Candidate, Id, Ranking
 from ngramd.scoring.log_base import get_log_base_factor, get_status
 from ngramd.scoring.scorer import ScoredBatch, Scorer, TextTotals
 from ngramd.scoring.token_details import build_token_details
+from ngramd.tokenization.boundaries import WORDS
 
 _ONE_LIST = np.zeros(1, np.int64)
 _NO_CONTEXT = [None]  # as `ContextState.oov`
@@ -94,8 +96,9 @@ def _build_ranking(
     if isinstance(scored, TextTotals):
         text_counts, boosts = scored.text_counts, ZEROS
     else:
-        count_words(scorer, scored.encoded, options)
         text_counts = scored.encoded.text_counts
+        if needs_word_counts(scorer, options):
+            text_counts[:, WORDS] = count_words(scorer, scored.encoded.source.texts)
         boosts = compute_boosts(scorer, scored.encoded, options)
     terms = text_counts, scored.totals, candidates.scores, boosts
     weights = get_weights(scorer, candidates.lm_weight, options)

@@ -39,9 +39,14 @@ _LIST_FIELDS = ("selection", "posterior_scale", "history_weight", "top_k")
 
 def rank_candidates(scorer: Scorer, request: RankRequest) -> Ranking:
     """Return `request.candidates`, best first."""
-    if request.history or request.selection == "mbr" or request.posterior_scale != 1:
-        return rank_lists(scorer, [RankList(request.candidates)], request)[0]
-    return nbest.rank_candidates(scorer, request)
+    is_rescored = request.history or request.selection == "mbr" or request.posterior_scale != 1
+    if is_rescored or request.defaults:
+        rank_list = RankList(request.candidates, defaults=request.defaults)
+        result = rank_lists(scorer, [rank_list], request)[0]
+    else:
+        result = nbest.rank_candidates(scorer, request)
+    result.id = request.id
+    return result
 
 
 def rank_batch(scorer: Scorer, request: RankBatchRequest) -> Rankings:
