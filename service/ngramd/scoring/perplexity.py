@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.jit import non_allocating_kernel
 from ngramd.schema.requests import ScoringOptions, TextRequest
 from ngramd.schema.results import (
+    ListResult,
     LogProbabilities,
     LogProbability,
     Measure,
@@ -35,6 +36,7 @@ from ngramd.tokenization.boundaries import OOV, SKIPPED, TOKENS, WORDS
 MeasureResult: TypeAlias = (
     Probability | Probabilities | LogProbability | LogProbabilities | Perplexity
 )
+ListResultT = TypeVar("ListResultT", bound=ListResult)
 
 
 class TextStatistics(NamedTuple):
@@ -70,11 +72,7 @@ def compute_probability(scorer: Scorer, request: TextRequest) -> Probability | P
     totals = scored.totals.tolist()
     results = list(map(_build_probability, totals, counts[TOKENS], counts[OOV], scales))
     _add_optional_fields(results, scorer, scored, counts[SKIPPED], request)
-    if request.text is not None:
-        return results[0]
-    result = Probabilities(results)
-    result.token_counts = sum(counts[TOKENS]), sum(counts[OOV])
-    return result
+    return _attach_counts(Probabilities(results), counts) if request.text is None else results[0]
 
 
 def compute_log_probability(
@@ -89,11 +87,7 @@ def compute_log_probability(
     statuses: Iterable[Status] = repeat("ok") if is_finite else map(get_status, totals)
     results = list(map(LogProbability, log_probs, counts[TOKENS], counts[OOV], statuses))
     _add_optional_fields(results, scorer, scored, counts[SKIPPED], request)
-    if request.text is not None:
-        return results[0]
-    result = LogProbabilities(results)
-    result.token_counts = sum(counts[TOKENS]), sum(counts[OOV])
-    return result
+    return _attach_counts(LogProbabilities(results), counts) if request.text is None else results[0]
 
 
 def compute_perplexity(scorer: Scorer, request: TextRequest) -> Perplexity:
@@ -203,6 +197,12 @@ def _add_optional_fields(
         for result, tokens in zip(results, details, strict=True):
             is_blank = isinstance(result, Perplexity) and not result.tokens
             result.per_token = [] if is_blank else tokens
+
+
+def _attach_counts(result: ListResultT, counts: list[list[int]]) -> ListResultT:
+    """Return `result` with its `token_counts`. `counts` has the columns of `text_counts`."""
+    result.token_counts = sum(counts[TOKENS]), sum(counts[OOV])
+    return result
 
 
 def _build_probability(total: float, token_count: int, oov_count: int, scale: float) -> Probability:
