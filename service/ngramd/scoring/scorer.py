@@ -270,7 +270,7 @@ class BoundScorer:
         if model.ngram_tables is None or model.caches_scores or _needs_python_encoding(options):
             return
         self._check_file, self._finish_file_use = model.check_file, model.finish_file_use
-        self._is_plain = scorer.tokenizer.is_plain
+        self._needs_preprocessing = scorer.tokenizer.needs_preprocessing
         self._role = _ROLES_BY_FIELD.get(field, _TEXT_ROLE)
         remaining_count = scorer.limits.max_tokens - scorer.spent_token_count
         self._max_token_count = min(remaining_count, _MAX_KERNEL_TOKENS)
@@ -299,7 +299,7 @@ class BoundScorer:
         if (entry_point := self._entry_point) and (text_count := len(texts)):
             self._check_file()
             joined = "\0".join(texts)
-            is_prepared = self._is_plain and joined.isascii()
+            is_prepared = joined.isascii() and not self._needs_preprocessing
             utf8 = joined.encode() if is_prepared else self._prepare_texts(texts)
             status, total = entry_point(
                 self._tables,

@@ -34,7 +34,11 @@ class Tokenizer(ABC):
         self.config = config
         self.name, self.case, self.prose = config.name, config.case, config.prose
         self.definition = config.definition
-        self.is_plain = False  # text needs no preprocessing, and has one sentence per line
+        self.needs_preprocessing = True  # false if the kernel can read a text as it is
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.needs_preprocessing
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and self.config == other.config

@@ -176,12 +176,12 @@ class Encoder:
     ) -> PreparedTexts:
         """Return `texts` without `ignore_tokens`, segmented and normalized for `encode_utf8`.
 
-        The other parameters are those of `encode_texts`, and errors name `field`. If the tokenizer
-        `is_plain`, a NUL inside a text is left for the kernel to report.
+        The other parameters are those of `encode_texts`, and errors name `field`. Unless the
+        tokenizer `needs_preprocessing`, a NUL inside a text is left for the kernel to report.
         """
         tokenizer, input_texts, joined = self.tokenizer, texts, "\0".join(texts)
         utf8 = to_utf8(joined, field)
-        if tokenizer.is_plain and not ignore_tokens:
+        if not (tokenizer.needs_preprocessing or ignore_tokens):
             return PreparedTexts(texts, None, (), texts, joined, joined, utf8)
         if utf8.count(0) >= len(texts) > 0:
             input_texts = texts = _replace_nul(texts)

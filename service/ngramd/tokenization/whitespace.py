@@ -25,7 +25,7 @@ class WhitespaceTokenizer(Tokenizer):
 
     def __init__(self, config: TokenizerConfig) -> None:
         super().__init__(config)
-        self.is_plain = self.case == "keep" and not self.prose
+        self.needs_preprocessing = self.case != "keep" or self.prose
 
     def normalize_corpus(self, text: str) -> str:
         """Return `text` normalized, with an ASCII space for each Unicode space.
