@@ -5,12 +5,13 @@ import re
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ngramd.errors import InputError
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.characters import ByteTokenizer, CharacterTokenizer
 from ngramd.tokenization.config import BUILT_IN, CASES, BuiltIn, TokenizerConfig
-from ngramd.tokenization.subword_backends import load_backend
+from ngramd.tokenization.subword_backends import WHISPER_START_TOKEN, load_backend
 from ngramd.tokenization.subwords import HuggingFaceTokenizer, SentencePieceTokenizer
 from ngramd.tokenization.whitespace import WhitespaceTokenizer
 from ngramd.tokenization.words import PunctuationTokenizer, WordTokenizer
@@ -54,8 +55,10 @@ def create_tokenizer(
     subclass = HuggingFaceTokenizer if _JSON_START.match(definition) else SentencePieceTokenizer
     name = next(name for name, candidate in TOKENIZER_CLASSES.items() if candidate is subclass)
     config = msgspec.convert(fields | {"name": name, "definition": definition}, TokenizerConfig)
-    load_backend(subclass.backend_type, definition)  # rejects an invalid file before any work
-    return subclass(config)
+    backend = load_backend(subclass.backend_type, definition)  # rejects an invalid file early
+    # Whisper emits a space before a transcript's first word, but its tokenizer file adds none.
+    leading_space = WHISPER_START_TOKEN in backend.pieces.values() and not backend.implies_space
+    return subclass(replace(config, leading_space=leading_space))
 
 
 def override_tokenizer(
@@ -64,16 +67,21 @@ def override_tokenizer(
     case: str | None,
     prose: bool | None,
 ) -> Tokenizer:
-    """Return `tokenizer` rebuilt with each of `name_or_file`, `case`, `prose` that is not None."""
+    """Return `tokenizer` rebuilt with each of `name_or_file`, `case`, `prose` that is not None.
+
+    It keeps `leading_space`, which describes the n-grams that are already stored.
+    """
     overridden = create_tokenizer(
         "whitespace" if name_or_file is None else name_or_file,
         tokenizer.case if case is None else case,
         tokenizer.prose if prose is None else prose,
     )
-    if name_or_file is not None:
-        return overridden
-    settings = overridden.case, overridden.prose, tokenizer.definition
-    return load_tokenizer(TokenizerConfig(tokenizer.name, *settings))
+    if name_or_file is None:
+        config = replace(tokenizer.config, case=overridden.case, prose=overridden.prose)
+    else:
+        leading_space = tokenizer.config.leading_space and bool(overridden.definition)
+        config = replace(overridden.config, leading_space=leading_space)
+    return load_tokenizer(config)
 
 
 def get_word_tokenizer(tokenizer: Tokenizer, punctuation: bool = False) -> Tokenizer:

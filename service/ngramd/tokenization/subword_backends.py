@@ -18,6 +18,7 @@ Span = tuple[int, int]
 
 LINE_BREAKS = "\0\n\r"
 UNK_TOKEN = SPECIAL_TOKENS[UNK]
+WHISPER_START_TOKEN = "<|startoftranscript|>"
 # A token contains no whitespace, in a vocabulary or in an ARPA file.
 _ESCAPES = {ord(space): f"<0x{ord(space):02X}>" for space in LINE_BREAKS + " \t"}
 _MIN_BATCH_SIZE = 32  # texts for which the library's batch call amortizes its setup

@@ -63,7 +63,8 @@ class SubwordTokenizer(Tokenizer):
         for segment in _split_segments(normalized, junctions):
             if segment.junction == SENTENCE_START:
                 sentence_indices.append(len(parts))
-            if segment.junction is None or segment.junction == SENTENCE_START:
+                parts.append(self._get_sentence_prefix(segment.text) + segment.text)
+            elif segment.junction is None:
                 parts.append(segment.text)
             else:
                 parts += self._encode_segment(segment)[0] or [UNK_TOKEN]
@@ -90,7 +91,8 @@ class SubwordTokenizer(Tokenizer):
         """Return `tokens` as text. If `continues` is true, a first word starts with a space."""
         backend = self.backend
         if not continues:
-            return backend.decode_tokens(list(tokens))
+            text = backend.decode_tokens(list(tokens))
+            return text.removeprefix(" ") if self.config.leading_space else text
         anchor = backend.encode_text(backend.sample_word)
         return backend.decode_tokens([*anchor, *tokens]).removeprefix(backend.decode_tokens(anchor))
 
@@ -104,9 +106,16 @@ class SubwordTokenizer(Tokenizer):
         prefix = self.normalize_text(prefix)
         return self.backend.word_start + prefix[1:] if prefix.startswith(" ") else prefix
 
+    def _get_sentence_prefix(self, text: str) -> str:
+        """Return the space, or the empty string, that is encoded before the sentence `text`."""
+        return " " if self.config.leading_space and not attaches_left(text) else ""
+
     def _encode_segment(self, segment: _Segment) -> tuple[list[str], str]:
         """Return the tokens of `segment`, and the text that was prepended to obtain them."""
         backend, text = self.backend, segment.text
+        if segment.junction == SENTENCE_START:
+            prefix = self._get_sentence_prefix(text)
+            return backend.encode_text(prefix + text), prefix
         if segment.junction == AFTER_SPACE and not backend.implies_space:
             return backend.encode_text(" " + text), " "
         if segment.junction == ATTACHED and backend.implies_space:

@@ -14,7 +14,7 @@ LINES = [
     "曹操 sees the boat.",
 ]
 BUILT_IN = ["whitespace", "words", "words+punctuation", "characters", "bytes"]
-FROM_FILES = ["sentencepiece", "byte-level", "word-piece"]
+FROM_FILES = ["sentencepiece", "byte-level", "whisper", "word-piece"]
 
 
 def build_byte_level_settings():
@@ -26,6 +26,14 @@ def build_byte_level_settings():
     level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     model = {"type": "BPE", "vocab": {p: i for i, p in enumerate(pieces)}, "merges": merges}
     return {"model": model, "pre_tokenizer": level, "decoder": level}
+
+
+def build_whisper_settings():
+    """Return the byte-level tokenizer, with the token by which Whisper's is recognized."""
+    settings = build_byte_level_settings()
+    vocabulary = settings["model"]["vocab"]
+    vocabulary["<|startoftranscript|>"] = len(vocabulary)
+    return settings
 
 
 def build_word_piece_settings():
@@ -67,6 +75,7 @@ def tokenizers(tmp_path_factory):
     (directory / "sentencepiece").write_bytes(trained.getvalue())
     for name, settings in (
         ("byte-level", build_byte_level_settings()),
+        ("whisper", build_whisper_settings()),
         ("word-piece", build_word_piece_settings()),
     ):
         (directory / name).write_text(
