@@ -89,12 +89,13 @@ def private_server(trigram_model, api_key, tmp_path_factory):
 # Not session-scoped: Playwright's running event loop would break asyncio.run in other tests.
 @pytest.fixture(scope="package")
 def browser():
-    executable = shutil.which("chromium")
+    # The headless shell is Chromium without its window, which is costly to draw without a GPU.
+    executable = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     if executable is None:
         skip_or_fail = pytest.fail if os.environ.get("CI") else pytest.skip
         skip_or_fail("chromium is not on PATH; install it, as `make test` does when run as root")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+        yield playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
 
 
 @contextmanager
