@@ -16,6 +16,7 @@ from ngramd.common.parallel import count_available_cores
 from ngramd.errors import NgramdError
 
 MODELS_WORKLOAD = "models"  # takes model files, and writes no file
+ALL_WORKLOADS = "all"  # those that no other process with the same directory has started
 
 
 class BackgroundWorkload:
@@ -44,11 +45,15 @@ class BackgroundWorkload:
 
 
 def compile_kernels(process_count: int | None = None) -> None:
-    """Run every workload, `process_count` at a time; by default one per core."""
+    """Run every workload in `process_count` processes; by default one per core.
+
+    A process runs several workloads, because it compiles their common internal kernels only once.
+    """
     from ngramd.compilation.workloads import WORKLOADS
 
-    with ThreadPoolExecutor(process_count or count_available_cores()) as pool:
-        list(pool.map(_run_workload, WORKLOADS))
+    process_count = min(process_count or count_available_cores(), len(WORKLOADS))
+    with TemporaryDirectory() as directory, ThreadPoolExecutor(process_count) as pool:
+        list(pool.map(_run_remaining_workloads, [directory] * process_count))
 
 
 @contextmanager
@@ -77,13 +82,12 @@ def is_cache_writable() -> bool:
     return False
 
 
-def _run_workload(name: str) -> None:
-    with TemporaryDirectory() as directory:
-        command = _build_command(name, directory)
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
+def _run_remaining_workloads(directory: str) -> None:
+    command = _build_command(ALL_WORKLOADS, directory)
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         cause = result.stderr.strip().rpartition("\n")[2] or f"exit code {result.returncode}"
-        raise NgramdError(f"Compiling the kernels for {name} failed: {cause}")
+        raise NgramdError(f"Compiling the kernels failed: {cause}")
 
 
 def _build_command(*arguments: str) -> list[str]:
