@@ -50,7 +50,7 @@ def _convert_prefix(scorer: Scorer, prefix: str, verbatim: bool) -> str:
     to_utf8(prefix, "prefix")
     tokenizer, vocabulary = scorer.tokenizer, scorer.model.vocabulary
     max_marks = scorer.limits.max_combining_marks
-    if not tokenizer.is_plain:
+    if tokenizer.needs_preprocessing:
         prefix = tokenizer.convert_prefix(prefix, vocabulary, None if verbatim else max_marks)
     if not prefix or verbatim or not tokenizer.has_oov_fallback:
         return prefix
