@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ngramd.base_model import BaseModel, StrPath
 from ngramd.common.arrays import Float64Array
 from ngramd.errors import InputError
 from ngramd.formats.records.texts import attach_options, read_evaluation_texts
-from ngramd.model import BaseModel, Model, StrPath
+from ngramd.model import Model
 from ngramd.models.mixture import MergedVocabulary, MixtureModel
 from ngramd.schema.limits import Limits
 from ngramd.schema.records import RecordOptions

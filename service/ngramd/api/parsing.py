@@ -14,7 +14,8 @@ from ngramd.api.multipart import find_boundary
 from ngramd.api.schemas import create_schema
 from ngramd.api.string_limits import check_string_limits
 from ngramd.decoding.ctc.emissions import NPY_MAGIC
-from ngramd.errors import InputError
+from ngramd.errors import InputError, LimitError
+from ngramd.schema.batches import load_batch, skip_oversized_lists
 from ngramd.schema.ctc import DecodeCtcRequest
 from ngramd.schema.limits import Limits
 from ngramd.schema.requests import Request
@@ -68,9 +69,17 @@ class RequestParser:
             else:
                 request = self._load_json(body)
                 is_ascii = body.isascii() and (BACKSLASH not in body or b"\\u" not in body)
+        try:
+            self._check_limits(request, is_ascii)
+        except LimitError:
+            if not skip_oversized_lists(self._check_limits, request, self._limits):
+                raise
+            self._check_limits(request, is_ascii)
+        return request, input_bytes
+
+    def _check_limits(self, request: Request, is_ascii: bool = False) -> None:
         request.check_limits(self._limits)
         check_string_limits(request, self._limits, is_ascii)
-        return request, input_bytes
 
     def _load_json(self, body: bytes) -> Request:
         if body[:2] == b"--":
@@ -85,7 +94,7 @@ class RequestParser:
             pass  # the schema reports the errors
         if not is_structure_checked:
             check_structure(body, self._limits)
-        request: Request = self._schema.load(parse_json(body))
+        request: Request = load_batch(self._schema.load, parse_json(body), self._limits)
         return request
 
 

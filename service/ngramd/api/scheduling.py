@@ -63,7 +63,9 @@ def estimate_decoding_cost(request: DecodeRequest, input_bytes: int) -> float:
     It is infinite if an alternative may have no token, because a state could then depend on any
     number of slots.
     """
-    if request.slots is None or request.ignore_tokens or request.following or request.details:
+    if request.slots is None or request.distinct:
+        return math.inf
+    if request.ignore_tokens or request.following or request.details:
         return math.inf
     slot_size = max(map(len, request.slots), default=0)
     cost: int = input_bytes * (STATE_FACTOR * slot_size**STATE_SLOT_COUNT + (request.top_k or 1))

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from ngramd.base_model import StrPath
 from ngramd.errors import InputError
-from ngramd.model import StrPath
 from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.dictionary_selection import resolve_dictionaries
 from ngramd.spelling.error_model import ErrorModel, resolve_error_model

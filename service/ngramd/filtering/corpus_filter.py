@@ -17,6 +17,7 @@ from typing import IO, Any
 import msgspec
 import xxhash
 
+from ngramd.base_model import BaseModel, StrPath
 from ngramd.common.parallel import Workers
 from ngramd.errors import InputError, NgramdWarning
 from ngramd.execution.dask import connect_cluster
@@ -35,7 +36,7 @@ from ngramd.filtering.selection import find_cutoffs
 from ngramd.filtering.text_scorer import open_text_scorer
 from ngramd.formats.records.batch import describe_skipped_records
 from ngramd.io.text_files import STANDARD_INPUT, expand_paths, remove_dataset_markers
-from ngramd.model import BaseModel, StrPath, load
+from ngramd.model import load
 from ngramd.schema.filtering import FilterOptions, FilterSummary
 from ngramd.schema.validation import is_collection, validate_path, validate_struct
 

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 from xopen import xopen
 
+from ngramd.base_model import BaseModel
 from ngramd.common.arrays import BoolArray, Float64Array
 from ngramd.common.parallel import Workers
 from ngramd.errors import DataError
@@ -22,7 +23,6 @@ from ngramd.formats.records.base import AddedField, RecordFile, WriteFunction
 from ngramd.formats.records.batch import Batch
 from ngramd.formats.records.reader import open_record_file
 from ngramd.io.atomic import atomic_write
-from ngramd.model import BaseModel
 from ngramd.schema.filtering import FilterOptions
 from ngramd.schema.records import TextRecord
 

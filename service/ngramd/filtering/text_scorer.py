@@ -12,9 +12,9 @@ from typing import TypeAlias
 
 from tqdm import TMonitor
 
+from ngramd.base_model import BaseModel
 from ngramd.common.parallel import count_available_cores
 from ngramd.errors import NgramdError
-from ngramd.model import BaseModel
 from ngramd.schema.filtering import FilterOptions
 from ngramd.scoring.perplexity import TextStatistics
 
