@@ -54,6 +54,12 @@ class SubwordTokenizer(Tokenizer):
         """The library's tokenizer. It is loaded on first use, so a model opens without it."""
         return load_backend(self.backend_type, self.definition)
 
+    @cached_property
+    def _anchor(self) -> tuple[list[str], str]:
+        """The tokens and the text of a word, after which other tokens decode as a continuation."""
+        tokens = self.backend.encode_text(self.backend.sample_word)
+        return tokens, self.backend.decode_tokens(tokens)
+
     def normalize_text(self, text: str, max_marks: int | None = None) -> str:
         return super().normalize_text(text).replace(BYTE_ORDER_MARK, "")
 
@@ -93,8 +99,8 @@ class SubwordTokenizer(Tokenizer):
         if not continues:
             text = backend.decode_tokens(list(tokens))
             return text.removeprefix(" ") if self.config.leading_space else text
-        anchor = backend.encode_text(backend.sample_word)
-        return backend.decode_tokens([*anchor, *tokens]).removeprefix(backend.decode_tokens(anchor))
+        anchor_tokens, anchor_text = self._anchor
+        return backend.decode_tokens([*anchor_tokens, *tokens]).removeprefix(anchor_text)
 
     def concatenate_texts(self, texts: Sequence[str]) -> str:
         first, *others = list(filter(None, texts)) or [""]
