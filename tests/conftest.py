@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import itertools
 import lzma
 import os
@@ -12,6 +13,8 @@ from ngramd.jit.build import IS_CHECKED_BUILD
 
 pytest_plugins = ["tests.servers"]
 
+BROWSER_TESTS = "tests/slow/browser/"
+
 # The first example of a test may compile kernels.
 settings.register_profile(
     "seeded",
@@ -22,6 +25,27 @@ settings.register_profile(
     max_examples=30 if IS_CHECKED_BUILD else 100,  # its kernels are several times slower
 )
 settings.load_profile("seeded")
+
+# At the default of 700 allocations, the garbage collector takes a tenth of the tests' time.
+gc.set_threshold(10_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection traverses the imported modules and the test items
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Keep the browser's test files in one worker, because they share servers and a browser."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return (
+                BROWSER_TESTS if nodeid.startswith(BROWSER_TESTS) else super()._split_scope(nodeid)
+            )
+
+    return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(scope="session")
