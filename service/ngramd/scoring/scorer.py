@@ -13,21 +13,27 @@ from msgspec import Struct
 
 from ngramd.common.arrays import BoolArray, Float64Array, Int32Array, Int64Array
 from ngramd.errors import InputError
-from ngramd.jit import specialize_kernel
+from ngramd.jit.binding import bind_kernel
 from ngramd.models.base import LanguageModel
 from ngramd.schema.limits import Limits
 from ngramd.schema.requests import ContextOptions, RankOptions, ScoringOptions
 from ngramd.scoring.totals import ScoringTables, score_utf8, sum_segments
 from ngramd.tokenization.base import Junctions, Tokenizer
 from ngramd.tokenization.boundaries import COLUMN_COUNT, OOV
-from ngramd.tokenization.encoder import EncodedBatch, Encoder, TextRole, build_uniform_edges
+from ngramd.tokenization.encoder import (
+    EncodedBatch,
+    Encoder,
+    TextRole,
+    build_uniform_edges,
+    to_flag_array,
+)
 from ngramd.tokenization.encoding_kernel import COMPLETE
 from ngramd.tokenization.factory import get_word_tokenizer
 from ngramd.vocabulary.scanner import PADDING_BYTES
 from ngramd.vocabulary.vocabulary import UNK
 
 Context: TypeAlias = str | list[str | None] | None  # one for all texts, or one for each
-EntryPoint: TypeAlias = Callable[..., tuple[int, float]]  # a compiled `score_utf8`
+EntryPoint: TypeAlias = Callable[..., tuple[int, float]]  # `score_utf8`, bound to its tables
 
 _TEXT_ROLE = TextRole.TEXT  # an enum's attributes are slow to read
 _ROLES_BY_FIELD = {
@@ -91,7 +97,7 @@ class Scorer:
         )
         self.spent_token_count = 0  # by the earlier lists of a batch
         self._bound_scorers: dict[tuple[str, bool, bool, bool | None], BoundScorer] = {}
-        self._entry_point: EntryPoint | None = None
+        self._entry_points: dict[tuple[TextRole, bool, int, bool], EntryPoint] = {}
 
     def bind(self, options: ScoringOptions, field: str = "text") -> "BoundScorer":
         """Return the scorer of texts under `options`, whose errors name `field`."""
@@ -117,12 +123,20 @@ class Scorer:
         scorer._bound_scorers = {}
         return scorer
 
-    def get_entry_point(self, tables: ScoringTables) -> EntryPoint:
-        """Return `score_utf8` compiled for `tables`, whose types depend only on the model."""
-        if self._entry_point is None:
-            examples = tables, b"", 0, 0, _NO_TOTALS, _NO_COUNTS, _NO_TOTALS
-            self._entry_point = specialize_kernel(score_utf8, *examples)
-        return self._entry_point
+    def get_entry_point(
+        self, role: TextRole, verbatim: bool, junction: int, has_eos: bool
+    ) -> EntryPoint | None:
+        """Return `score_utf8` bound to the tables for these options, if it can score the model."""
+        if self.model.ngram_tables is None or self.model.caches_scores:
+            return None
+        key = role, verbatim, junction, has_eos
+        if key not in self._entry_points:
+            edges = build_uniform_edges(junction, has_eos)
+            encoder_tables = self.encoder.get_tables(role, verbatim)
+            tables = ScoringTables(encoder_tables, edges, self.model.ngram_tables)
+            examples = self._starts[True].states, b"", 0, 0, _NO_TOTALS, _NO_COUNTS, _NO_TOTALS
+            self._entry_points[key] = bind_kernel(score_utf8, tables, *examples)
+        return self._entry_points[key]
 
     def check_token_count(self, token_count: int, details: bool) -> None:
         """Raise a LimitError if `token_count` more tokens exceed the request's token limit."""
@@ -265,24 +279,18 @@ class BoundScorer:
         """Bind `scorer` to `options`. `field` is the parameter that errors name."""
         self.scorer, self.options, self._field = scorer, options, field
         self.start = start = scorer.compute_context_state(options.context, options)
-        self._entry_point: EntryPoint | None = None
         model = scorer.model
-        if model.ngram_tables is None or model.caches_scores or _needs_python_encoding(options):
-            return
         self._check_file, self._finish_file_use = model.check_file, model.finish_file_use
         self._needs_preprocessing = scorer.tokenizer.needs_preprocessing
         self._role = _ROLES_BY_FIELD.get(field, _TEXT_ROLE)
         remaining_count = scorer.limits.max_tokens - scorer.spent_token_count
         self._max_token_count = min(remaining_count, _MAX_KERNEL_TOKENS)
-        self._context_token_count = start.tokens
-        has_eos = options.context is None if options.eos is None else options.eos
-        self._tables = ScoringTables(
-            scorer.encoder.get_tables(self._role, options.verbatim),
-            build_uniform_edges(int(start.continues), has_eos),
-            model.ngram_tables,
-            start.states,
-        )
-        self._entry_point = scorer.get_entry_point(self._tables)
+        self._states, self._context_token_count = start.states, start.tokens
+        self._entry_point: EntryPoint | None = None
+        if not _needs_python_encoding(options):
+            has_eos = options.context is None if options.eos is None else options.eos
+            key = self._role, options.verbatim, int(start.continues), has_eos
+            self._entry_point = scorer.get_entry_point(*key)
 
     def score(
         self,
@@ -302,7 +310,7 @@ class BoundScorer:
             is_prepared = joined.isascii() and not self._needs_preprocessing
             utf8 = joined.encode() if is_prepared else self._prepare_texts(texts)
             status, total = entry_point(
-                self._tables,
+                self._states,
                 utf8 + PADDING_BYTES,
                 text_count,
                 self._max_token_count - self._context_token_count * text_count,
@@ -325,8 +333,8 @@ class BoundScorer:
 
     def _prepare_texts(self, texts: Sequence[str]) -> bytes:
         """Return the UTF-8 that the kernel reads for `texts`."""
-        junctions, verbatim = self._tables.edges.junctions, self.options.verbatim
-        encoder = self.scorer.encoder
+        junctions = to_flag_array(self.start.continues)
+        encoder, verbatim = self.scorer.encoder, self.options.verbatim
         return encoder.prepare_texts(texts, self._role, junctions, verbatim, None, self._field).utf8
 
 

@@ -1,7 +1,7 @@
 """Each text's total log probability, from token scores or in one call from UTF-8."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,12 +20,14 @@ from ngramd.vocabulary.vocabulary import UNK
 
 
 class ScoringTables(NamedTuple):
-    """The arguments of `score_utf8` that do not depend on the texts."""
+    """The arguments of `score_utf8` that depend neither on the texts nor on their context."""
 
     encoder: EncoderTables
     edges: TextEdges
     model: NgramTables
-    start_states: Int64Array  # one row
+
+
+BoundTables: TypeAlias = Any  # a struct of ScoringTables, from `bind_kernel`
 
 
 @inline
@@ -68,9 +70,19 @@ def _sum_texts(workspace: Workspace, text_count: int, totals: Float64Array) -> f
     return grand_total
 
 
+@inline
+def _encode_texts(tables: BoundTables, padded_utf8: bytes, output: EncoderOutput) -> int:
+    """Return the status of `encode_utf8`.
+
+    A kernel that can allocate would count a reference to each array that it reads from `tables`.
+    """
+    return encode_utf8(tables.encoder, padded_utf8, tables.edges, output)[0]
+
+
 @internal_kernel
 def _score_ids(
-    tables: ScoringTables,
+    tables: BoundTables,
+    start_states: Int64Array,
     ids: Int32Array,
     offsets: Int64Array,
     scratch: Int64Array,
@@ -78,7 +90,7 @@ def _score_ids(
     known_totals: Float64Array,
 ) -> float:
     """Fill `totals` and `known_totals` for the texts of `ids`, and return the sum of all totals."""
-    workspace = score_unshared_tokens(tables.model, tables.start_states, ids, offsets, scratch)
+    workspace = score_unshared_tokens(tables.model, start_states, ids, offsets, scratch)
     text_count = len(offsets) - 1
     grand_total = _sum_texts(workspace, text_count, totals)
     if len(known_totals) and text_count:
@@ -91,7 +103,8 @@ def _score_ids(
 
 @borrowing_kernel
 def score_utf8(
-    tables: ScoringTables,
+    tables: BoundTables,
+    start_states: Int64Array,
     padded_utf8: bytes,
     text_count: int,
     max_token_count: int,
@@ -101,9 +114,9 @@ def score_utf8(
 ) -> tuple[int, float]:
     """Encode, score and sum the `text_count` texts of `padded_utf8`; see `BoundScorer.score`.
 
-    Returns the status of `encode_utf8`, and the sum of the totals if that is COMPLETE. It is
-    OUTPUT_FULL for more than `max_token_count` ids. Calling the three kernels from Python would
-    take longer than scoring a sentence.
+    `start_states` has one row. Returns the status of `encode_utf8`, and the sum of the totals if
+    that is COMPLETE. It is OUTPUT_FULL for more than `max_token_count` ids. Calling the three
+    kernels from Python would take longer than scoring a sentence.
     """
     capacity = max(min(len(padded_utf8) + text_count, max_token_count), ZERO)
     ids, offsets = np.empty(capacity, np.int32), np.empty(text_count + 1, np.int64)
@@ -111,9 +124,9 @@ def score_utf8(
         text_counts = np.empty((text_count, COLUMN_COUNT), np.int64)
     no_spans = text_counts[:0]
     output = EncoderOutput(ids, offsets, text_counts, no_spans, no_spans)
-    status = encode_utf8(tables.encoder, padded_utf8, tables.edges, output)[0]
+    status = _encode_texts(tables, padded_utf8, output)
     if status != COMPLETE:
         return status, 0.0
     ids = ids[: offsets[text_count]]
-    scratch = np.empty(compute_scratch_size(tables.start_states, ids, offsets), np.int64)
-    return status, _score_ids(tables, ids, offsets, scratch, totals, known_totals)
+    scratch = np.empty(compute_scratch_size(start_states, ids, offsets), np.int64)
+    return status, _score_ids(tables, start_states, ids, offsets, scratch, totals, known_totals)

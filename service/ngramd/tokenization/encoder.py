@@ -218,9 +218,9 @@ class Encoder:
         Where `has_suffix` is true, a text is followed by `following`, a result of
         `encode_following`, or else by `</s>`.
         """
-        junction_array = _to_flag_array(junctions)
+        junction_array = to_flag_array(junctions)
         source = self.prepare_texts(texts, role, junction_array, verbatim, ignore_tokens, field)
-        suffix_numbers = _to_flag_array(has_suffix)
+        suffix_numbers = to_flag_array(has_suffix)
         if following is None:
             edges = TextEdges(junction_array, suffix_numbers, _EOS_IDS, _EOS_OFFSETS)
         else:
@@ -384,7 +384,8 @@ def encode_corpus_text(text: str, tokenizer: Tokenizer) -> tuple[Vocabulary, Int
     return vocabulary.add_unknown_words(utf8, output.spans, ids) if keeps_spans else vocabulary, ids
 
 
-def _to_flag_array(flags: int | Array) -> UInt8Array:
+def to_flag_array(flags: int | Array) -> UInt8Array:
+    """Return `flags`, one for all texts or one for each, as an array of TextEdges."""
     return _UNIFORM_FLAGS[flags] if isinstance(flags, int) else flags.astype(np.uint8)
 
 
