@@ -97,6 +97,9 @@ RequestT = TypeVar("RequestT", bound=Request)
 ResultT = TypeVar("ResultT", bound=TopLevelResult)
 
 _DEFAULT_OPTIONS = ScoringOptions()
+# These read the model only through a scorer's methods, which check its file. Each check is a system
+# call, and takes half as long as scoring a sentence.
+_SELF_CHECKING_OPERATIONS = frozenset({rank_candidates, *MEASURES.values()})
 _UNUSED_BY_TUNE = "lm_weight", "word_bonus", "oov_penalty", "top_k", "details", "base"
 
 
@@ -166,6 +169,8 @@ class BaseModel:
         """Return the result of `operation` on `request`, with its `model` and `base` fields set."""
         if hasattr(request, "lists"):
             result: ResultT = run_batch(partial(self._run_on_lists, operation), request)
+        elif operation in _SELF_CHECKING_OPERATIONS:
+            result = operation(self._unchecked_scorer, request)
         else:
             result = operation(self._scorer, request)
         result.model, result.base = self.label, request.base
