@@ -109,7 +109,7 @@ class Model:
         """
         file = Path(os.fsdecode(path)).absolute()
         try:
-            model = _open_model(file)
+            model = open_model_file(file)
         except ngramd.NgramdError as error:
             message = f"Cannot read the model: {error}"
             if isinstance(error, ngramd.InputError) and error.field == "vocabulary":
@@ -241,7 +241,7 @@ def _to_utf8(text: Text) -> bytes:
     return text
 
 
-def _open_model(file: Path) -> "ngramd.Model":
+def open_model_file(file: Path) -> "ngramd.Model":
     """Return the model in `file`, converted first if it is not in the .ngram format."""
     if file.suffix == ".ngram" or is_container(file):
         return ngramd.load(file)

@@ -36,10 +36,6 @@ class Tokenizer(ABC):
         self.definition = config.definition
         self.needs_preprocessing = True  # false if the kernel can read a text as it is
 
-    @property
-    def is_plain(self) -> bool:
-        return not self.needs_preprocessing
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and self.config == other.config
 

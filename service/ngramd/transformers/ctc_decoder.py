@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ngramd import CtcDecoder
 from ngramd.errors import InputError
-from ngramd.kenlm import _open_model as open_model_file
+from ngramd.kenlm import open_model_file as open_model_file
 from ngramd.model import BaseModel, StrPath
 from ngramd.schema.ctc import CtcDecoding
 from ngramd.schema.requests import MAX_WEIGHT, Weight
