@@ -24,7 +24,7 @@ NEGATABLE_FLAGS = ("prose",)  # besides those whose default is not false
 METAVARS = {
     "tokenizer": "NAME|FILE",
     "scheduler": "ADDRESS",
-    **dict.fromkeys(("references", "documents", "words"), "FILE"),
+    **dict.fromkeys(("references", "documents", "words", "times"), "FILE"),
     "boosts": "PHRASE=WEIGHT|FILE",
     **dict.fromkeys(("keep_words", "ignore_tokens"), "WORDS|FILE"),
     **dict.fromkeys(SIZE_OPTIONS, "SIZE"),

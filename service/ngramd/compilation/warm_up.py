@@ -30,6 +30,7 @@ def warm_up_model(model: Model) -> None:
     model.rank(["a", "zqxjk"], history="a", selection="mbr", boosts={"zqxjk": 1.0})
     model.decode([["a", ""], ["a"]], top_k=2)
     model.decode(lattice={"start": 0, "end": 1, "arcs": [{"from": 0, "to": 1, "text": "a"}]})
+    model.decode([[".", "a"]], distinct=True)
     with suppress(InputError):  # an unsmoothed model may have no token to sample
         model.generate(max_tokens=2, seed=0)
         model.generate(max_tokens=5, seed=0, top_p=0.5)

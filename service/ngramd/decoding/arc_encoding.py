@@ -10,6 +10,7 @@ from ngramd.common.arrays import Array, BoolArray, Float64Array, Int32Array, Int
 from ngramd.decoding.arc_prefixes import PREFIXES, compute_transitions
 from ngramd.decoding.graph import Graph, PositionedArcs, locate_arcs, split_by_state
 from ngramd.decoding.inputs import LatticeColumns
+from ngramd.decoding.punctuation_arcs import rewrite_punctuation_arcs
 from ngramd.ranking.batching import ZEROS
 from ngramd.ranking.boost_automaton import BoostedTexts, get_unboosted_texts
 from ngramd.ranking.boosts import (
@@ -18,11 +19,24 @@ from ngramd.ranking.boosts import (
     match_tokens,
     subtract_boosted_spelling_costs,
 )
-from ngramd.ranking.features import TextTerms, compute_term_table, get_weights
-from ngramd.schema.requests import DecodeOptions
+from ngramd.ranking.features import (
+    TextTerms,
+    compute_term_table,
+    count_words,
+    get_weights,
+    needs_word_counts,
+)
+from ngramd.schema.requests import PathOptions
 from ngramd.scoring.scorer import ContextState, Scorer
 from ngramd.tokenization.base import INSIDE_SENTENCE, SENTENCE_START, Tokenizer
-from ngramd.tokenization.boundaries import HAS_TERMINATOR, OOV, SPELLING_COST, TOKENS, WORDS
+from ngramd.tokenization.boundaries import (
+    HAS_TERMINATOR,
+    OOV,
+    SKIPPED,
+    SPELLING_COST,
+    TOKENS,
+    WORDS,
+)
 from ngramd.tokenization.encoder import EncodedBatch
 from ngramd.tokenization.ignored_tokens import remove_ignored_tokens
 from ngramd.tokenization.sentences import is_sentence_end
@@ -51,12 +65,26 @@ def encode_arcs(
     columns: LatticeColumns,
     contexts: Sequence[str | None],
     start: ContextState,
-    options: DecodeOptions,
+    options: PathOptions,
 ) -> EncodedArcs:
     """Return the tokens and terms of the arcs in `columns`. List i follows `contexts[i]`."""
+    rewritten = rewrite_punctuation_arcs(scorer, columns, options)
+    if rewritten is None:
+        return _encode_columns(scorer, columns, contexts, start, options)
+    arcs = _encode_columns(scorer, rewritten.columns, contexts, start, options)
+    arcs.text_counts[:, SKIPPED] += rewritten.skipped_counts[arcs.original_arcs]
+    return arcs._replace(original_arcs=rewritten.original_arcs[arcs.original_arcs])
+
+
+def _encode_columns(
+    scorer: Scorer,
+    columns: LatticeColumns,
+    contexts: Sequence[str | None],
+    start: ContextState,
+    options: PathOptions,
+) -> EncodedArcs:
     tokenizer = scorer.tokenizer
-    uses_words = bool(options.word_bonus or options.details or options.terms)
-    counts_words = uses_words and scorer.get_word_scorer() is not scorer
+    counts_words = needs_word_counts(scorer, options)
     arcs, prefixes = _position_arcs(scorer, columns, options, counts_words)
     texts, scores = columns.texts, columns.candidates.scores
     original_arcs = np.arange(len(texts)) if arcs.original_arcs is None else arcs.original_arcs
@@ -96,7 +124,9 @@ def encode_arcs(
     if b"s>" in encoded.source.utf8:
         _replace_inner_special_tokens(encoded, arcs)
     if counts_words:
-        encoded.text_counts[:, WORDS] = _count_words(scorer, encoded.source.texts, arcs, prefixes)
+        encoded.text_counts[:, WORDS] = _count_arc_words(
+            scorer, encoded.source.texts, arcs, prefixes
+        )
     break_rows = _find_sentence_breaks(encoded, arcs) if tokenizer.has_word_units else []
     if break_rows:
         encoded.text_counts[break_rows, TOKENS] += 1
@@ -138,7 +168,7 @@ def _match_arcs(
 
 
 def _position_arcs(
-    scorer: Scorer, columns: LatticeColumns, options: DecodeOptions, counts_words: bool
+    scorer: Scorer, columns: LatticeColumns, options: PathOptions, counts_words: bool
 ) -> tuple[PositionedArcs, Int64Array | None]:
     """Return the arcs of `columns`, and each one's index in PREFIXES if its encoding needs that."""
     tokenizer = scorer.tokenizer
@@ -216,7 +246,7 @@ def _replace_inner_special_tokens(encoded: EncodedBatch, arcs: PositionedArcs) -
         )
 
 
-def _count_words(
+def _count_arc_words(
     scorer: Scorer, texts: Sequence[str], arcs: PositionedArcs, prefixes: Int64Array | None
 ) -> Int64Array:
     """Return the number of words that start in each of `texts`, those of `arcs`.
@@ -233,8 +263,7 @@ def _count_words(
     has_prefix = ~arcs.is_first
     if prefixes is not None:
         has_prefix &= np.array([bool(prefix.strip()) for prefix in PREFIXES])[prefixes]
-    encoded = scorer.get_word_scorer().encode_texts(padded, False, True, "candidates")
-    word_counts: Int64Array = encoded.text_counts[:, WORDS] - has_prefix - ~arcs.is_last
+    word_counts: Int64Array = count_words(scorer, padded) - has_prefix - ~arcs.is_last
     return word_counts
 
 

@@ -25,11 +25,13 @@ SUFFIX = np.dtype(
         ("successor", np.int32),  # the next best suffix of `state`
     ]
 )
-PATH_TOTAL, PATH_LOG_PROB, PATH_POSTERIOR, PATH_BOOST, PATH_VALUE_COUNT = range(5)
+# PATH_MERGED_SCORE is what the other paths of a distinct text add to its best path's score.
+PATH_TOTAL, PATH_LOG_PROB, PATH_POSTERIOR, PATH_BOOST, PATH_MERGED_SCORE = range(5)
+PATH_VALUE_COUNT = 5
 
 
 @inline
-def _get_edge(graph: Graph, trellis: Trellis, state: int, arc: int) -> Array:
+def get_edge(graph: Graph, trellis: Trellis, state: int, arc: int) -> Array:
     edge: Array = trellis.edges[
         trellis.first_edges[arc] + state - trellis.state_bounds[graph.sources[arc]]
     ]
@@ -37,7 +39,7 @@ def _get_edge(graph: Graph, trellis: Trellis, state: int, arc: int) -> Array:
 
 
 @inline
-def _compute_edge_total(graph: Graph, arc_scores: ArcScores, arc: int, edge: Array) -> float:
+def compute_edge_total(graph: Graph, arc_scores: ArcScores, arc: int, edge: Array) -> float:
     arc_score = arc_scores.scores[graph.input_arcs[arc]]
     return float(arc_score + arc_scores.lm_weight * edge["log_prob"] + edge["boost"])
 
@@ -84,7 +86,7 @@ def run_backward_pass(
                 edge = trellis.edges[trellis.first_edges[arc] + i]
                 edge["next_suffix"] = edge["target"]
                 if edge["target"] != NO_STATE:
-                    edge_total = _compute_edge_total(graph, arc_scores, arc, edge)
+                    edge_total = compute_edge_total(graph, arc_scores, arc, edge)
                     _relax_edge(suffixes[state], suffixes, arc, edge, edge_total)
                     posterior = edge["fraction"] * state_posteriors[edge["target"]]
                     state_posteriors[state] += posterior
@@ -112,13 +114,13 @@ def compute_successor(
     for level in range(depth - 1, -1, -1):
         suffix, successor = suffixes[stack[level]], suffixes[suffix_count]
         state, node = suffix["state"], graph.sources[suffix["arc"]]
-        used_edge = _get_edge(graph, trellis, state, suffix["arc"])
+        used_edge = get_edge(graph, trellis, state, suffix["arc"])
         used_edge["next_suffix"] = suffixes[suffix["remainder"]]["successor"]
         _clear_suffix(successor, state)
         for arc in range(graph.outgoing_bounds[node], graph.outgoing_bounds[node + 1]):
-            edge = _get_edge(graph, trellis, state, arc)
+            edge = get_edge(graph, trellis, state, arc)
             if edge["next_suffix"] != NO_SUFFIX:
-                edge_total = _compute_edge_total(graph, arc_scores, arc, edge)
+                edge_total = compute_edge_total(graph, arc_scores, arc, edge)
                 _relax_edge(successor, suffixes, arc, edge, edge_total)
         suffix["successor"] = NO_SUFFIX if successor["arc"] == NO_ARC else suffix_count
         suffix_count += successor["arc"] != NO_ARC
@@ -137,11 +139,11 @@ def trace_path(
 ) -> int:
     """Write the `input_arcs` and the `values` of suffix `path`, and return its number of arcs."""
     arc_count, total, log_prob, posterior = 0, 0.0, 0.0, 1.0
-    values[PATH_BOOST] = 0.0
+    values[PATH_BOOST] = values[PATH_MERGED_SCORE] = 0.0
     while suffixes[path]["arc"] != NO_ARC:
         arc = suffixes[path]["arc"]
-        edge = _get_edge(graph, trellis, suffixes[path]["state"], arc)
-        total += _compute_edge_total(graph, arc_scores, arc, edge)
+        edge = get_edge(graph, trellis, suffixes[path]["state"], arc)
+        total += compute_edge_total(graph, arc_scores, arc, edge)
         log_prob += edge["log_prob"]
         posterior *= edge["fraction"]
         values[PATH_BOOST] += edge["boost"]

@@ -1,22 +1,34 @@
 """Finding the best paths through slots or a word lattice, by the same total as `rank`."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 
-from ngramd.common.arrays import Int64Array
+from ngramd.common.arrays import Float64Array, Int64Array
 from ngramd.common.cancellation import check_cancellation
+from ngramd.common.locking import cached_property
 from ngramd.decoding.arc_encoding import encode_arcs
-from ngramd.decoding.backward import PATH_BOOST, PATH_LOG_PROB
+from ngramd.decoding.arc_symbols import ArcSymbols, split_text_symbols, split_words
+from ngramd.decoding.backward import PATH_BOOST, PATH_LOG_PROB, PATH_MERGED_SCORE
+from ngramd.decoding.distinct_texts import TextBounds, find_distinct_texts
 from ngramd.decoding.forward import ArcScores
 from ngramd.decoding.graph import iter_paths, measure_paths
-from ngramd.decoding.inputs import has_only_empty_path, join_arc_texts, read_lattices
+from ngramd.decoding.inputs import (
+    has_only_empty_path,
+    join_arc_texts,
+    read_arc_times,
+    read_lattices,
+)
 from ngramd.decoding.lattice_search import SearchBounds, SearchResult, search_lattices
+from ngramd.decoding.text_automaton import SearchedLattice
+from ngramd.decoding.word_confidences import ArcWords, PathArcs, add_words, check_word_count
+from ngramd.errors import LimitError
 from ngramd.jit import kernel
 from ngramd.ranking.batching import deduct_token_budget, get_contexts, group_within_limit
-from ngramd.ranking.features import BOOST, TOTAL, list_terms
+from ngramd.ranking.features import BOOST, SCORE, TOTAL, list_terms
 from ngramd.ranking.nbest import rank_lists
 from ngramd.schema.limits import UNLIMITED
 from ngramd.schema.requests import (
@@ -26,8 +38,9 @@ from ngramd.schema.requests import (
     DecodeOptions,
     DecodeRequest,
     RankList,
+    TuneOptions,
 )
-from ngramd.schema.results import Choice, Decoding, Decodings, Path
+from ngramd.schema.results import Choice, Decoding, Decodings, Path, Word
 from ngramd.scoring.log_base import get_log_base_factor
 from ngramd.scoring.scorer import Scorer
 from ngramd.scoring.token_details import build_token_details
@@ -37,6 +50,9 @@ DEFAULT_STEPS = 5_000_000  # for each list, if neither max_decode_steps nor a be
 MAX_PATH_COUNT = 2**31 - 1
 # In characters of max_path_characters: the cost of a path's fields, and of tracing a short arc.
 PATH_OVERHEAD, MIN_ARC_SIZE = 200, 12
+DISTINCT_STEP_FACTOR = 8  # the search for distinct texts fails after this times max_decode_steps
+
+Options: TypeAlias = DecodeOptions | TuneOptions
 
 
 def decode_paths(scorer: Scorer, request: DecodeRequest) -> Decoding:
@@ -57,9 +73,7 @@ def decode_batch(scorer: Scorer, request: DecodeBatchRequest) -> Decodings:
     return Decodings(decode_lists(scorer, request.lists, request))
 
 
-def decode_lists(
-    scorer: Scorer, lists: Sequence[DecodeList], shared: DecodeOptions
-) -> list[Decoding]:
+def decode_lists(scorer: Scorer, lists: Sequence[DecodeList], shared: Options) -> list[Decoding]:
     """Return the decoding of each of `lists`, under `shared` overridden by its own options.
 
     A list's step budget is the part of max_decode_steps that earlier lists did not use, and at
@@ -69,7 +83,7 @@ def decode_lists(
         decode_lists(scorer, [DecodeList([])], shared)
         return []
     groups, list_index = [], 0
-    for group_lists, options in group_within_limit(scorer, lists, shared):
+    for group_lists, options in _iter_groups(scorer, lists, shared):
         group = _DecodeGroup(scorer, group_lists, options, list_index if len(lists) > 1 else None)
         groups.append(group)
         if (list_index := list_index + len(group_lists)) < len(lists):
@@ -80,21 +94,40 @@ def decode_lists(
 
     remaining_steps = max_steps = scorer.limits.max_decode_steps
     steps_per_arc = max_steps / sum(len(group.arcs.graph.sources) for group in groups)
-    decodings, detail_token_count = [], 0
+    decodings = []
+    detail_token_count = distinct_step_count = word_count = 0
     for group in groups:
         beam = min(group.options.beam or UNLIMITED, UNLIMITED)
+        top_k = 1 if group.options.distinct else group.top_k
         if max_steps != UNLIMITED:
-            bounds = SearchBounds(group.top_k, beam, remaining_steps, 0, steps_per_arc)
+            bounds = SearchBounds(top_k, beam, remaining_steps, 0, steps_per_arc)
         else:
             min_steps = UNLIMITED if group.options.beam else DEFAULT_STEPS
-            bounds = SearchBounds(group.top_k, beam, 0, min_steps, 0.0)
+            bounds = SearchBounds(top_k, beam, 0, min_steps, 0.0)
         result = group.search_paths(bounds)
         remaining_steps -= result.step_count
+        if group.options.distinct and len(result.path_values):
+            result, step_count = group.search_texts(result, distinct_step_count, steps_per_arc)
+            distinct_step_count += step_count
+        if group.options.word_confidences and scorer.limits.max_path_characters != UNLIMITED:
+            word_count += group.count_path_words(result)
+            check_word_count(scorer.limits, word_count)
         if group.options.details:
             detail_token_count += group.count_path_tokens(result)
             scorer.limits.check_token_count(detail_token_count, True)
         decodings += group.build_decodings(result)
     return decodings
+
+
+def _iter_groups(
+    scorer: Scorer, lists: Sequence[DecodeList], shared: Options
+) -> Iterator[tuple[list[DecodeList], Options]]:
+    """Yield the groups of `lists`. With `distinct`, each list is one, as it needs its trellis."""
+    for group, options in group_within_limit(scorer, lists, shared):
+        if options.distinct:
+            yield from (([item], options) for item in group)
+        else:
+            yield group, options
 
 
 class _DecodeGroup:
@@ -104,17 +137,21 @@ class _DecodeGroup:
         self,
         scorer: Scorer,
         lists: list[DecodeList],
-        options: DecodeOptions,
+        options: Options,
         first_list_index: int | None,
     ) -> None:
         self.scorer, self.lists, self.options = scorer, lists, options
         self.top_k = min(options.top_k or 1, MAX_PATH_COUNT)
         self.columns = read_lattices(lists, scorer, options, first_list_index)
+        self.arc_times = read_arc_times(lists, self.columns, first_list_index)
+        self.has_exact_texts = True
         self.contexts = get_contexts(lists, options)
         has_context = self.contexts.count(None) < len(lists)
         self.start = scorer.compute_context_state(self.contexts if has_context else None, options)
         self.context_oov = self.start.oov if has_context else [None] * len(lists)
         self.arcs = encode_arcs(scorer, self.columns, self.contexts, self.start, options)
+        lm_weight = float(self.columns.candidates.lm_weight)
+        self.arc_scores = ArcScores(self.arcs.offsets, self.arcs.term_table[TOTAL], lm_weight)
         self.token_count = self.start.tokens + len(self.arcs.ids)
         # The number of paths to return, and a bound on the size of those after each list's first.
         self.path_counts, self.character_count = [1] * len(lists), 0
@@ -126,13 +163,48 @@ class _DecodeGroup:
 
     def search_paths(self, bounds: SearchBounds) -> SearchResult:
         arcs = self.arcs
-        scores = ArcScores(
-            arcs.offsets, arcs.term_table[TOTAL], float(self.columns.candidates.lm_weight)
-        )
-        states = self.start.states
+        model, states = self.scorer.model, self.start.states
         return search_lattices(
-            self.scorer.model, states, arcs.graph, arcs.ids, scores, bounds, arcs.boosted_texts
+            model, states, arcs.graph, arcs.ids, self.arc_scores, bounds, arcs.boosted_texts
         )
+
+    def search_texts(
+        self, result: SearchResult, used_steps: int, steps_per_arc: float
+    ) -> tuple[SearchResult, int]:
+        """Return `result` with the distinct texts of the group's one list, and the steps taken.
+
+        The request's earlier searches for texts took `used_steps`. The budget is shared as that of
+        the searches for paths is, with at least `steps_per_arc`.
+        """
+        arcs, limit = self.arcs, self.scorer.limits.max_decode_steps
+        if limit == UNLIMITED:
+            bounds = TextBounds(self.top_k, DEFAULT_STEPS, UNLIMITED)
+        else:
+            budget = max(limit - used_steps, int(steps_per_arc * len(arcs.graph.sources)), 1)
+            max_steps = min(DISTINCT_STEP_FACTOR * limit - used_steps, UNLIMITED)
+            bounds = TextBounds(self.top_k, budget, max_steps)
+        symbols = split_text_symbols(self.scorer.tokenizer, self.columns.texts)
+        lattice = SearchedLattice(
+            arcs.graph, self.arc_scores, result.trellis, arcs.original_arcs, symbols
+        )
+        texts = find_distinct_texts(self.scorer.model, lattice, result, bounds)
+        if texts.result is None:
+            raise LimitError(
+                f"The search for distinct texts exceeds {DISTINCT_STEP_FACTOR} times "
+                f"max_decode_steps={limit}. Lower top_k or beam, or split the request.",
+                "top_k",
+            )
+        self.has_exact_texts = texts.is_exact
+        return texts.result, texts.step_count
+
+    def count_path_words(self, result: SearchResult) -> int:
+        """Return the number of words on the arcs of all paths of `result`."""
+        path_arcs = self.arcs.original_arcs[result.path_arcs]
+        return int(np.diff(self.words[0].bounds)[path_arcs].sum())
+
+    @cached_property
+    def words(self) -> tuple[ArcSymbols, list[str]]:
+        return split_words(self.columns.texts)
 
     def count_path_tokens(self, result: SearchResult) -> int:
         """Return the number of tokens on all paths of `result`."""
@@ -142,31 +214,38 @@ class _DecodeGroup:
         """Return the decoding of each list, given the `result` of the search."""
         texts, ids = self.columns.candidates.texts, self.columns.candidates.ids
         posteriors = np.bincount(self.arcs.original_arcs, result.arc_posteriors, len(texts))
-        posterior_list = np.minimum(posteriors, 1.0).tolist()
-        choices = list(map(Choice, texts, posterior_list, ids or itertools.repeat(None)))
-        paths, path_bounds = self._build_paths(result), result.path_bounds.tolist()
+        choices = []
+        if self.options.arc_posteriors:
+            posterior_list = np.minimum(posteriors, 1.0).tolist()
+            choices = list(map(Choice, texts, posterior_list, ids or itertools.repeat(None)))
+        paths, path_bounds = self._build_paths(result, posteriors), result.path_bounds.tolist()
         decodings = []
         for index, (item, beam) in enumerate(zip(self.lists, result.beams.tolist(), strict=True)):
             ranking = paths[path_bounds[index] : path_bounds[index + 1]]
             if len(ranking) > 1:
                 ranking.sort(key=lambda path: (-(path.total or 0.0), path.choices))
-            if len(ranking) < self.path_counts[index] and not beam:
-                ranking += self._find_impossible_paths(index, ranking)
+            path_count = 1 if self.options.distinct else self.path_counts[index]
+            if len(ranking) < path_count and not beam:
+                ranking += self._find_impossible_paths(index, ranking, path_count)
             if self.context_oov[index] is not None or self.options.details:
                 self._add_details(index, ranking)
             if has_only_empty_path(item):
                 ranking[0].choices = []
-            decoding = Decoding(ranking, [], not beam, beam or None, item.id, base=item.base)
+            is_exact = self.has_exact_texts and not beam
+            decoding = Decoding(ranking, [], is_exact, beam or None, item.id, base=item.base)
             end = self.columns.arc_bounds[index]
-            if item.lattice:
+            if choices and item.lattice:
                 decoding.arcs = choices[end : end + len(item.lattice.arcs)]
-            else:
+            elif choices:
                 decoding.slots = [choices[end : (end := end + len(s))] for s in item.slots or ()]
             decodings.append(decoding)
         return decodings
 
-    def _build_paths(self, result: SearchResult) -> list[Path]:
-        """Return the paths in `result`, without `context_oov` and `per_token`."""
+    def _build_paths(self, result: SearchResult, posteriors: Float64Array) -> list[Path]:
+        """Return the paths in `result`, without `context_oov` and `per_token`.
+
+        `posteriors` are those of the request's arcs.
+        """
         if not len(result.path_values):
             return []
         original_arcs = self.arcs.original_arcs[result.path_arcs]
@@ -175,7 +254,7 @@ class _DecodeGroup:
         text_counts = _sum_rows(self.arcs.text_counts, result.path_arcs, result.arc_bounds)
         scale, paths = get_log_base_factor(self.options.base), []
         list_indices = np.repeat(np.arange(len(self.lists)), np.diff(result.path_bounds))
-        for index, (first, end), (total, log_prob, posterior, _), counts in zip(
+        for index, (first, end), (total, log_prob, posterior, _, _), counts in zip(
             list_indices.tolist(),
             itertools.pairwise(result.arc_bounds.tolist()),
             result.path_values.tolist(),
@@ -195,17 +274,22 @@ class _DecodeGroup:
                 skipped=counts[SKIPPED],
             )
             paths.append(path)
+        if self.options.word_confidences:
+            path_arcs = PathArcs(original_arcs, result.arc_bounds)
+            arcs = ArcWords(self.columns.graph, *self.words, self.arc_times, posteriors)
+            add_words(paths, path_arcs, arcs)
         if self.options.details or self.options.terms:
             first_arcs, rows = result.arc_bounds[:-1], self.arcs.term_table
             table = np.array([np.add.reduceat(row[result.path_arcs], first_arcs) for row in rows])
             table[BOOST] = result.path_values[:, PATH_BOOST]
+            table[SCORE] += result.path_values[:, PATH_MERGED_SCORE]
             log_probs = result.path_values[:, PATH_LOG_PROB].tolist()
             for path, terms in zip(paths, list_terms(table, log_probs, text_counts), strict=True):
                 path.terms = terms
         return paths
 
-    def _find_impossible_paths(self, index: int, ranking: list[Path]) -> list[Path]:
-        """Return the first paths of list `index` that are not in `ranking`, up to top_k in total.
+    def _find_impossible_paths(self, index: int, ranking: list[Path], count: int) -> list[Path]:
+        """Return the first paths of list `index` that are not in `ranking`, up to `count` in all.
 
         The search omitted them because their probability is zero or undefined.
         """
@@ -215,7 +299,7 @@ class _DecodeGroup:
             for arcs in iter_paths(columns.graph, index)
             if tuple(columns.choice_indices[arcs].tolist()) not in ranked
         )
-        paths = list(itertools.islice(unranked, self.top_k - len(ranking)))
+        paths = list(itertools.islice(unranked, count - len(ranking)))
         scores = columns.candidates.scores
         candidates: list[str | CandidateItem] = [
             CandidateItem(
@@ -224,6 +308,7 @@ class _DecodeGroup:
             )
             for arcs in paths
         ]
+        has_words = self.options.word_confidences
         options = replace(self.options, context=self.contexts[index], top_k=None)
         return [
             Path(
@@ -237,6 +322,7 @@ class _DecodeGroup:
                 candidate.status,
                 terms=candidate.terms,
                 skipped=candidate.skipped,
+                words=[Word(word, 0.0) for word in candidate.text.split()] if has_words else None,
             )
             for candidate in rank_lists(self.scorer, [RankList(candidates)], options)[0].ranking
         ]

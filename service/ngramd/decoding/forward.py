@@ -49,6 +49,15 @@ class ArcScores(NamedTuple):
     lm_weight: float
 
 
+class SearchInputs(NamedTuple):
+    """What a search reads."""
+
+    graph: Graph
+    arc_scores: ArcScores
+    boosted_texts: BoostedTexts  # one for each input arc
+    scorer: StepScorer
+
+
 class Trellis(NamedTuple):
     """The states and edges of the lattice being searched. Indices restart for each lattice."""
 
@@ -69,18 +78,16 @@ def count_states(state_bounds: Int64Array, node: int) -> int:
 
 @internal_kernel
 def expand_node(
-    graph: Graph,
-    arc_scores: ArcScores,
-    boosted_texts: BoostedTexts,
-    scorer: StepScorer,
-    trellis: Trellis,
-    node: int,
-    first_edge: int,
-    edge_count: int,
-    is_end: bool,
+    inputs: SearchInputs, trellis: Trellis, node: int, first_edge: int, edge_count: int
 ) -> None:
     """Create the `edge_count` edges into `node`, from index `first_edge` on, and its states."""
-    edges, state_bounds = trellis.edges, trellis.state_bounds
+    graph = inputs.graph
+    arc_scores = inputs.arc_scores
+    boosted_texts = inputs.boosted_texts
+    scorer = inputs.scorer
+    edges = trellis.edges
+    state_bounds = trellis.state_bounds
+    is_end = graph.outgoing_bounds[node] == graph.outgoing_bounds[node + 1]
     state_bounds[node + 1] = state_bounds[node]
     for bucket in range(2 * edge_count):
         trellis.scratch_indices[bucket] = EMPTY_BUCKET

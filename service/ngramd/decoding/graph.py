@@ -110,7 +110,7 @@ def locate_arcs(graph: Graph, arc_count: int, is_empty: BoolArray | None = None)
     refer to a path's first and last non-empty arcs. Each node is then split into three copies
     (before, inside and after the text), and the paths map one to one to those of `graph`.
     """
-    leaves_start, enters_end = _flag_outer_arcs(graph, arc_count)
+    leaves_start, enters_end = flag_outer_arcs(graph, arc_count)
     if is_empty is None:
         return PositionedArcs(graph, None, leaves_start, enters_end, np.zeros_like(enters_end))
     enters_end, is_empty = enters_end[graph.input_arcs], is_empty[graph.input_arcs]
@@ -126,7 +126,7 @@ def locate_arcs(graph: Graph, arc_count: int, is_empty: BoolArray | None = None)
     source_phases, target_phases, is_allowed = map(np.array, zip(*transitions, strict=True))
     arcs, transition_indices = np.nonzero(is_allowed.T)
     sources, targets = source_phases[transition_indices], target_phases[transition_indices]
-    copies, retained = _split_nodes(graph, PHASE_COUNT, arcs, sources, targets)
+    copies, retained = split_nodes(graph, PHASE_COUNT, arcs, sources, targets)
     is_trailing = sources[retained] == AFTER_TEXT
     return PositionedArcs(
         copies,
@@ -147,16 +147,16 @@ def split_by_state(
     graph, state_count = arcs.graph, next_states.shape[1]
     copied_arcs, states = np.divmod(np.arange(len(graph.sources) * state_count), state_count)
     input_arcs = graph.input_arcs[copied_arcs]
-    enters_end = _flag_outer_arcs(graph, len(next_states))[1][input_arcs]
+    enters_end = flag_outer_arcs(graph, len(next_states))[1][input_arcs]
     targets = np.where(enters_end, state_count - 1, next_states[input_arcs, states])
-    copies, retained = _split_nodes(graph, state_count, copied_arcs, states, targets)
+    copies, retained = split_nodes(graph, state_count, copied_arcs, states, targets)
     rows = input_arcs[retained]
     original_arcs = rows if arcs.original_arcs is None else arcs.original_arcs[rows]
     flags = arcs.is_first[rows], arcs.is_last[rows], arcs.is_trailing[rows]
     return PositionedArcs(copies, original_arcs, *flags), states[retained]
 
 
-def _split_nodes(
+def split_nodes(
     graph: Graph,
     copy_count: int,
     arcs: Int64Array,
@@ -217,7 +217,7 @@ def measure_paths(
 
 
 @kernel
-def _flag_outer_arcs(graph: Graph, arc_count: int) -> tuple[BoolArray, BoolArray]:
+def flag_outer_arcs(graph: Graph, arc_count: int) -> tuple[BoolArray, BoolArray]:
     """Return masks of the `arc_count` input arcs of `graph`: from a start node, to an end node."""
     leaves_start, enters_end = np.zeros(arc_count, np.bool_), np.zeros(arc_count, np.bool_)
     for lattice in range(len(graph.node_bounds) - 1):

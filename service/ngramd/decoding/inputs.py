@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from ngramd.common.arrays import Int64Array
+from ngramd.common.arrays import Float64Array, Int64Array
 from ngramd.decoding.graph import ArcList, Graph, build_graph
 from ngramd.errors import InputError
 from ngramd.ranking.batching import CandidateColumns, read_candidates
@@ -16,6 +17,8 @@ from ngramd.vocabulary.vocabulary import Vocabulary
 
 # How Kaldi, HTK and SRILM write the empty choice.
 EPSILON_TOKENS = frozenset({"<eps>", "!NULL", "*DELETE*"})
+START, END = range(2)  # the columns of arc times
+_NO_TIMES = np.empty((0, 2))
 
 
 class LatticeColumns(NamedTuple):
@@ -91,6 +94,52 @@ def read_lattices(
     if scorer.tokenizer.counts_spaces:
         texts = _separate_words(texts, has_whole_words, arc_bounds)
     return LatticeColumns(graph, candidates, texts, choice_indices, arc_bounds, has_whole_words)
+
+
+def read_arc_times(
+    lists: Sequence[DecodeList], columns: LatticeColumns, first_list_index: int | None
+) -> Float64Array:
+    """Return the START and END of each arc of `lists`, NaN if unknown; no rows if none is known.
+
+    Raises an InputError if a list has times for only some of its words, or a negative duration.
+    """
+    times = _NO_TIMES
+    for index, item in enumerate(lists):
+        if item.slot_times:
+            list_times = np.repeat(item.slot_times, list(map(len, item.slots or ())), 0)
+        elif item.lattice and (arc_times := _read_lattice_times(item.lattice)) is not None:
+            list_times = arc_times
+        else:
+            continue
+        first_arc = columns.arc_bounds[index]
+        is_valid = list_times[:, START] <= list_times[:, END]
+        for arc in np.flatnonzero(~is_valid).tolist():
+            if columns.texts[first_arc + arc].strip():
+                prefix = "" if first_list_index is None else f"lists[{first_list_index + index}]."
+                raise _make_time_error(item, arc, prefix)
+        if not len(times):
+            times = np.full((len(columns.texts), 2), np.nan)
+        times[first_arc : first_arc + len(list_times)] = list_times
+    return times
+
+
+def _read_lattice_times(lattice: Lattice) -> Float64Array | None:
+    """Return the times of the arcs of `lattice` as `read_arc_times` does, or else None."""
+    columns = [list(map(attrgetter(name), lattice.arcs)) for name in ("start_time", "end_time")]
+    if all(column.count(None) == len(column) for column in columns):
+        return None
+    return np.array(columns, np.float64).T
+
+
+def _make_time_error(item: DecodeList, arc: int, prefix: str) -> InputError:
+    if item.lattice:
+        return InputError(
+            f"{prefix}lattice.arcs[{arc}] needs a start_time, and an end_time that is not before "
+            "it. Set both on every arc with text, or on none.",
+            "lattice",
+        )
+    slot = next(i for i, (start, end) in enumerate(item.slot_times or ()) if start > end)
+    return InputError(f"{prefix}slot_times[{slot}] ends before it starts.", "slot_times")
 
 
 def _number_nodes(lattice: Lattice, start: int) -> tuple[list[int], list[int], int, dict[int, int]]:

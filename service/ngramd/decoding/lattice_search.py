@@ -16,6 +16,7 @@ from ngramd.decoding.backward import (
 from ngramd.decoding.forward import (
     EDGE,
     ArcScores,
+    SearchInputs,
     Trellis,
     count_states,
     expand_node,
@@ -23,11 +24,11 @@ from ngramd.decoding.forward import (
 )
 from ngramd.decoding.graph import Graph
 from ngramd.decoding.search_arrays import grow_array
-from ngramd.decoding.step_scorer import ScoringSession, StepScorer, copy_state, poll_for_abort
+from ngramd.decoding.step_scorer import ScoringSession, copy_state, poll_for_abort
 from ngramd.jit import inline, kernel
 from ngramd.jit.intrinsics import ZERO
 from ngramd.models.base import LanguageModel
-from ngramd.ranking.boost_automaton import BoostedTexts, get_unboosted_texts
+from ngramd.ranking.boost_automaton import BoostedTexts
 from ngramd.vocabulary.prefix_trie import ROOT
 
 INITIAL_CAPACITY = 256
@@ -59,6 +60,8 @@ class SearchResult(NamedTuple):
     arc_posteriors: Float64Array  # by input arc
     beams: Int64Array  # by lattice: the narrowest beam that pruned a state, or NOT_PRUNED
     step_count: int
+    trellis: Trellis  # of the last lattice
+    log_mass: float  # of all paths of the last lattice, if it has one
 
 
 def search_lattices(
@@ -68,16 +71,16 @@ def search_lattices(
     token_ids: Int32Array,
     arc_scores: ArcScores,
     bounds: SearchBounds,
-    boosted_texts: BoostedTexts | None = None,
+    boosted_texts: BoostedTexts,
 ) -> SearchResult:
     """Return the best paths and arc posteriors of `graph` under `model`.
 
     `start_states` has one row for each lattice, or one row for all. `boosted_texts` has one text
     for each input arc.
     """
-    boosted_texts = boosted_texts or get_unboosted_texts()
     with ScoringSession(model, token_ids, start_states.shape[1]) as scorer:
-        return _search_lattices(scorer, start_states, graph, arc_scores, bounds, boosted_texts)
+        inputs = SearchInputs(graph, arc_scores, boosted_texts, scorer)
+        return _search_lattices(inputs, start_states, bounds)
 
 
 @inline
@@ -113,19 +116,30 @@ def _reserve_capacity(
     trellis: Trellis, state_count: int, edge_count: int, new_edges: int
 ) -> Trellis:
     """Return `trellis` with capacity for `new_edges` more edges, and a new state for each."""
-    state_bounds, first_edges, edges, model_states, boost_nodes, log_masses, values, indices = (
-        trellis
-    )
+    edges = trellis.edges
     if edge_count + new_edges > len(edges):
         edges = grow_array(edges, edge_count + new_edges)
+    model_states = trellis.model_states
+    boost_nodes = trellis.boost_nodes
+    log_masses = trellis.log_masses
     if state_count + new_edges > len(log_masses):
         model_states = grow_array(model_states, state_count + new_edges)
         boost_nodes = grow_array(boost_nodes, state_count + new_edges)
         log_masses = grow_array(log_masses, state_count + new_edges)
-    if new_edges > len(values):
-        values, indices = np.empty(2 * new_edges, np.float64), np.empty(4 * new_edges, np.int32)
+    scratch_values = trellis.scratch_values
+    scratch_indices = trellis.scratch_indices
+    if new_edges > len(scratch_values):
+        scratch_values = np.empty(2 * new_edges, np.float64)
+        scratch_indices = np.empty(4 * new_edges, np.int32)
     return Trellis(
-        state_bounds, first_edges, edges, model_states, boost_nodes, log_masses, values, indices
+        state_bounds=trellis.state_bounds,
+        first_edges=trellis.first_edges,
+        edges=edges,
+        model_states=model_states,
+        boost_nodes=boost_nodes,
+        log_masses=log_masses,
+        scratch_values=scratch_values,
+        scratch_indices=scratch_indices,
     )
 
 
@@ -140,26 +154,24 @@ def _has_capacity(trellis: Trellis, state_count: int, edge_count: int, new_edges
 
 @kernel
 def _search_lattices(
-    scorer: StepScorer,
-    start_states: Int64Array,
-    graph: Graph,
-    arc_scores: ArcScores,
-    bounds: SearchBounds,
-    boosted_texts: BoostedTexts,
+    inputs: SearchInputs, start_states: Int64Array, bounds: SearchBounds
 ) -> SearchResult:
+    graph = inputs.graph
+    arc_scores = inputs.arc_scores
+    scorer = inputs.scorer
     arc_steps = np.empty(len(arc_scores.scores), np.int64)
-    _fill_arc_steps(arc_scores.token_offsets, boosted_texts.offsets, arc_steps)
+    _fill_arc_steps(arc_scores.token_offsets, inputs.boosted_texts.offsets, arc_steps)
     node_bounds, lattice_count = graph.node_bounds, len(graph.node_bounds) - 1
     state_bounds = np.empty(node_bounds[-1] + 1, np.int64)
     trellis = Trellis(
-        state_bounds,
-        np.empty(len(graph.sources), np.int64),
-        np.empty(INITIAL_CAPACITY, EDGE),
-        np.empty((INITIAL_CAPACITY, start_states.shape[1]), np.int64),
-        np.empty(INITIAL_CAPACITY, np.int32),
-        np.empty(INITIAL_CAPACITY, np.float64),
-        np.empty(INITIAL_CAPACITY, np.float64),
-        np.empty(2 * INITIAL_CAPACITY, np.int32),
+        state_bounds=state_bounds,
+        first_edges=np.empty(len(graph.sources), np.int64),
+        edges=np.empty(INITIAL_CAPACITY, EDGE),
+        model_states=np.empty((INITIAL_CAPACITY, start_states.shape[1]), np.int64),
+        boost_nodes=np.empty(INITIAL_CAPACITY, np.int32),
+        log_masses=np.empty(INITIAL_CAPACITY, np.float64),
+        scratch_values=np.empty(INITIAL_CAPACITY, np.float64),
+        scratch_indices=np.empty(2 * INITIAL_CAPACITY, np.int32),
     )
     suffixes, stack = np.empty(INITIAL_CAPACITY, SUFFIX), np.empty(node_bounds[-1], np.int64)
     path_bounds, beams = np.zeros(lattice_count + 1, np.int64), np.zeros(lattice_count, np.int64)
@@ -167,6 +179,7 @@ def _search_lattices(
     path_values = np.empty((lattice_count, PATH_VALUE_COUNT), np.float64)
     arc_posteriors = np.zeros(len(arc_scores.scores), np.float64)
     path_count = step_count = ZERO
+    log_mass = 0.0
 
     for lattice in range(lattice_count):
         start, end = node_bounds[lattice], node_bounds[lattice + 1] - 1
@@ -185,17 +198,7 @@ def _search_lattices(
                 break
             if not _has_capacity(trellis, state_bounds[node], edge_count, new_edges):
                 trellis = _reserve_capacity(trellis, state_bounds[node], edge_count, new_edges)
-            expand_node(
-                graph,
-                arc_scores,
-                boosted_texts,
-                scorer,
-                trellis,
-                node,
-                edge_count,
-                new_edges,
-                node == end,
-            )
+            expand_node(inputs, trellis, node, edge_count, new_edges)
             affordable_states = (max_step_count - step_count) // max(remaining_steps, 1)
             beam = max(min(bounds.beam, affordable_states), 1)
             if count_states(state_bounds, node) > beam:
@@ -217,6 +220,7 @@ def _search_lattices(
             if first_arc + max_path_length > len(path_arcs):
                 path_arcs = grow_array(path_arcs, first_arc + max_path_length)
             if path_count == path_bounds[lattice]:
+                log_mass = trellis.log_masses[state_bounds[end]]
                 run_backward_pass(graph, arc_scores, trellis, lattice, suffixes, arc_posteriors)
             arcs, values = path_arcs[first_arc:], path_values[path_count]
             length = trace_path(graph, arc_scores, trellis, suffixes, path, arcs, values)
@@ -238,4 +242,6 @@ def _search_lattices(
         arc_posteriors,
         beams,
         step_count,
+        trellis,
+        log_mass,
     )

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ngramd.errors import InputError
 from ngramd.schema.records import OnErrorOption
@@ -18,6 +18,8 @@ _FORMATS_BY_OPTION = {
     "words": ("kaldi-nbest", "kaldi-lattice", "kaldi-sausage"),
     "costs": ("kaldi-nbest",),
     "beam_size": ("nemo",),
+    "frame_seconds": ("kaldi-lattice", "kaldi-sausage"),
+    "times": ("kaldi-sausage",),
 }
 
 
@@ -49,6 +51,16 @@ class ListFileOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         describe_field(
             "For nemo: the lines per utterance; by default, inferred from the references."
         ),
+    ] = None
+    frame_seconds: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None,
+        describe_field(
+            "For Kaldi: the duration of a frame; by default 0.01. Most chain models have 0.03."
+        ),
+    ] = None
+    times: Annotated[
+        str | None,
+        describe_field("For kaldi-sausage: the file of slot times that lattice-mbr-decode writes."),
     ] = None
     on_error: OnErrorOption = "fail"
 

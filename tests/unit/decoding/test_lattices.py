@@ -153,6 +153,51 @@ def test_decode_gives_no_word_bonus_to_an_arc_of_punctuation(load_model, name):
     assert path.terms.words == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "choices"),
+    [
+        ("ngram-32-bit", ["The", "Ferry.", ",", ".", "?”", "—", ""]),
+        ("punctuation", ["The", "Ferry.", ",", ".", "—", ""]),
+        ("prose", ["The", ",", ".", "—", ""]),
+        ("characters", [" The", " a", ",", "—", ""]),
+    ],
+)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"word_bonus": 1, "boosts": {"the ferry": 1}},
+        {"context": "a gull", "following": "leaves"},
+        {"bos": False, "eos": False},
+    ],
+)
+def test_decode_arcs_of_punctuation_equal_ranking_the_whole_text(
+    load_model, name, choices, options
+):
+    model = load_model(name)
+    paths = model.decode([choices] * 3, top_k=999, **options).ranking
+    assert len({tuple(path.choices) for path in paths}) == len(paths) == len(choices) ** 3
+    for expected in model.rank([path.text for path in paths], **options).ranking:
+        path = paths[expected.index]
+        assert path.oov == expected.oov, path.text
+        # Of a path of several arcs that are all punctuation, only the last is the unknown word.
+        if any(map(str.isalpha, path.text)) or path.text in choices:
+            assert path.tokens == expected.tokens, path.text
+            assert path.total == pytest.approx(expected.total, abs=1e-4), path.text
+
+
+def test_decode_scores_an_arc_of_a_symbol_as_an_unknown_word(load_model):
+    [path] = load_model("ngram-32-bit").decode([["the"], ["*"], ["ferry"]]).ranking
+    assert (path.oov, path.skipped) == (1, 0)
+
+
+def test_decode_counts_skipped_arcs_and_keeps_them_in_the_text(load_model):
+    model = load_model("ngram-32-bit")
+    [path] = model.decode([["."], ["the"], [","], ["ferry"], ["!"], ["."], ["leaves"]]).ranking
+    [expected] = model.rank([". the , ferry ! . leaves"]).ranking
+    assert (path.text, path.skipped, path.oov) == (expected.text, 4, 0)
+    assert (path.total, path.posterior) == pytest.approx((expected.total, 1))
+
+
 def test_decode_takes_a_blank_arc_for_an_empty_one(load_model):
     model = load_model("ngram-32-bit")
     [path] = model.decode([["at dusk."], [" "]]).ranking

@@ -15,13 +15,13 @@ from ngramd.cli.output import (
     LAST_COLUMNS,
     Columns,
     Table,
-    check_output_flags,
     extract_columns,
     label_results,
     print_json,
     print_kaldi_text,
     print_word_error_rates,
 )
+from ngramd.formats.ctm import format_ctm
 from ngramd.formats.recognizers.base import ListRecord
 from ngramd.formats.recognizers.reader import read_list_batches
 from ngramd.io.text_files import STANDARD_INPUT
@@ -75,6 +75,7 @@ def rank_lists(**settings: Any) -> None:
 @list_options.list_files
 @options.output_format
 @list_options.kaldi_text
+@list_options.ctm
 def decode_lists(**settings: Any) -> None:
     """Find the best paths through slots of choices or a word lattice.
 
@@ -89,7 +90,7 @@ def decode_lists(**settings: Any) -> None:
 
     Prints one row per path: list (its id, or else its line number), rank, choices, exact, total,
     posterior, log_probability, tokens, oov, status, text, skipped. --json adds the posterior of
-    each choice or arc.
+    each choice or arc, and the confidence and times of each word.
     """
     _print_rankings(DecodeList, **settings)
 
@@ -104,23 +105,29 @@ def _print_rankings(
     as_json: bool,
     header: bool | None,
     kaldi_text: bool,
+    ctm: bool = False,
     **request: Any,
 ) -> None:
     """Rank or decode each `list_type` in `files` with the model at `model_path`, and print it.
 
     `request` has the shared options. The word error rate follows if any list has a reference.
     """
-    check_output_flags(as_json, kaldi_text)
+    list_options.check_exclusive_flags(json=as_json, kaldi_text=kaldi_text, ctm=ctm)
     batches = read_list_batches(files or [STANDARD_INPUT], file_options, list_type)
     request = list_options.apply_weights_file(request, weights_path)
     model, is_rank = list_options.load_mixture(model_path, components), list_type is RankList
+    if not (is_rank or as_json):  # compute only what is printed
+        request |= {"arc_posteriors": False, "word_confidences": ctm}
     batch_method: Callable[..., Any] = model.rank_batch if is_rank else model.decode_batch
     batch_method([], **request)  # rejects invalid options without waiting for input
     table, errors, histories = Table(header), WordErrors(), _Histories(request.get("history"))
     extract_leading_columns = _extract_candidate_columns if is_rank else _extract_path_columns
 
     def rank_records(records: Sequence[ListRecord]) -> Any:
-        return batch_method(histories.resume_documents([r.request for r in records]), **request)
+        lists = histories.resume_documents([record.request for record in records])
+        if ctm:  # a list's own option would override the shared one
+            lists = [replace(item, word_confidences=None) for item in lists]
+        return batch_method(lists, **request)
 
     for batch in batches:
         for records, batch_result in batch.apply_function(rank_records):
@@ -134,6 +141,8 @@ def _print_rankings(
                 print_json(map(_add_extra_fields, results, records.items))
             elif kaldi_text:
                 print_kaldi_text(zip(labels, map(_get_best_text, results), strict=True))
+            elif ctm:
+                click.echo("".join(map(_format_best_path, labels, results)), nl=False)
             elif rows := list(chain.from_iterable(result.ranking for result in results)):
                 table.write_rows(
                     _build_list_columns(results, labels)
@@ -187,6 +196,11 @@ class _Histories:
 
 def _get_best_text(result: Ranking | Decoding) -> str:
     return result.ranking[0].text if result.ranking else ""
+
+
+def _format_best_path(label: str, result: Decoding) -> str:
+    """Return the CTM lines of the best path of `result`, the utterance `label`."""
+    return format_ctm(label, (result.ranking[0].words if result.ranking else None) or [])
 
 
 def _add_extra_fields(result: Ranking | Decoding, record: ListRecord) -> object:

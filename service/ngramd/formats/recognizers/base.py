@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
 
 from ngramd.errors import DataError, InputError
 from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.io.text_files import get_display_name, read_lines
-from ngramd.schema.requests import MAX_WEIGHT, DecodeList, RankList
+from ngramd.schema.requests import MAX_TIME_S, MAX_WEIGHT, DecodeList, RankList
 from ngramd.schema.validation import format_value
 from ngramd.tokenization.word_marks import is_separator
 
@@ -28,6 +28,7 @@ _WORD_SYMBOL = re.compile(r"[^<\[].")  # neither one character nor a name such a
 _FILE_SUFFIXES = ("", ".gz", ".bz2", ".xz", ".zst")
 
 Fields: TypeAlias = Mapping[str, Any]
+ValueT = TypeVar("ValueT")
 
 
 class ListRecord(NamedTuple):
@@ -74,7 +75,7 @@ class Table(dict[str, TableRow]):
                     f"{row.line_number}. Is it complete?"
                 )
 
-    def parse_value(self, key: str, parse: Callable[[str], float]) -> float:
+    def parse_value(self, key: str, parse: Callable[[str], ValueT]) -> ValueT:
         """Return `parse(self[key].value)`. Raise InputError if `key` is missing or invalid."""
         if key not in self:
             raise InputError(f"{self.path} has no line for {format_value(key)}. Is it complete?")
@@ -143,6 +144,13 @@ def parse_probability(text: str) -> float:
     if (probability := parse_score(text)) < 0:
         raise InputError(f"expected a probability, got {format_value(text)}.")
     return math.log(probability) if probability else -math.inf
+
+
+def convert_to_seconds(time: float, unit_s: float) -> float:
+    """Return `time` in units of `unit_s` as seconds, to a microsecond. A negative time is 0."""
+    if not (seconds := time * unit_s) <= MAX_TIME_S:
+        raise InputError(f"expected a time of at most {MAX_TIME_S:g} seconds, got {seconds:g}.")
+    return round(seconds, 6) if seconds > 0 else 0.0
 
 
 def parse_node(text: str) -> int:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ngramd.errors import DataError, InputError
 from ngramd.formats.recognizers.base import (
@@ -13,6 +13,7 @@ from ngramd.formats.recognizers.base import (
     LineError,
     ListRecord,
     SymbolTable,
+    Table,
     mark_units,
     parse_cost,
     parse_in_batches,
@@ -20,6 +21,7 @@ from ngramd.formats.recognizers.base import (
     parse_probability,
     read_nonblank_lines,
 )
+from ngramd.formats.recognizers.kaldi_times import add_arc_times, parse_slot_times
 from ngramd.formats.records.batch import Batch, ErrorLog
 from ngramd.io.text_files import get_display_name, read_lines
 from ngramd.schema.requests import CandidateItem, DecodeList, Lattice, LatticeArc, WeightDefaults
@@ -32,12 +34,21 @@ _TEXT_REMEDY = 'Write the lattices as text: "lattice-copy ark:1.lats ark,t:1.txt
 Rows: TypeAlias = Sequence[tuple[int, list[str]]]  # line numbers and columns
 
 
-def read_lattices(path: Path, skip: bool, symbols: SymbolTable) -> Iterator[Batch[ListRecord]]:
+class _ArcLine(NamedTuple):
+    arc: LatticeArc
+    frame_count: int
+    has_input_label: bool  # which no arc of a CompactLattice has
+
+
+def read_lattices(
+    path: Path, skip: bool, symbols: SymbolTable, frame_seconds: float
+) -> Iterator[Batch[ListRecord]]:
     """Yield the lattices of `path`. Each is an id, its arcs and states, and a blank line."""
     rows = enumerate(map(str.split, _read_archive_lines(path)), 1)
     blocks = (list(group) for has_text, group in itertools.groupby(rows, _has_columns) if has_text)
     sources = ((block[0][0], block) for block in blocks)
-    return parse_in_batches(ErrorLog(path, skip), sources, partial(_parse_lattice, symbols))
+    parse = partial(_parse_lattice, symbols, frame_seconds)
+    return parse_in_batches(ErrorLog(path, skip), sources, parse)
 
 
 def _read_archive_lines(path: Path) -> Iterator[str]:
@@ -55,17 +66,19 @@ def _has_columns(row: tuple[int, list[str]]) -> bool:
     return bool(row[1])
 
 
-def _parse_lattice(symbols: SymbolTable, rows: Rows) -> ListRecord:
+def _parse_lattice(symbols: SymbolTable, frame_seconds: float, rows: Rows) -> ListRecord:
     """Return the CompactLattice or Lattice in `rows`. Its start is the first arc's source."""
-    (_, (key, *rest)), arcs = rows[0], []
+    _, (key, *rest) = rows[0]
+    lines = []
     if rest:
         problem = "expected an utterance id alone on the line after a blank one."
         raise InputError(f"{problem} {_TEXT_REMEDY}")
     for line_number, columns in rows[1:]:
         try:
-            arcs.append(_parse_arc(columns))
+            lines.append(_parse_arc(columns))
         except InputError as error:
             raise LineError(line_number, error) from None
+    arcs = [line.arc for line in lines]
     if not arcs:  # how Kaldi writes an utterance that it failed to decode
         return ListRecord(DecodeList([], id=key))
     word_arcs = [arc for arc in arcs if arc.to != END_NODE]
@@ -80,11 +93,13 @@ def _parse_lattice(symbols: SymbolTable, rows: Rows) -> ListRecord:
     for arc, word in zip(word_arcs, symbols.get_words([a.text for a in word_arcs]), strict=True):
         arc.text = word
     lattice = Lattice(arcs[0].from_, END_NODE, arcs)
+    is_compact = not any(line.has_input_label for line in lines)
+    add_arc_times(lattice, [line.frame_count for line in lines], is_compact, frame_seconds)
     defaults = WeightDefaults(score_weights={"acoustic": KALDI_ACOUSTIC_SCALE})
     return ListRecord(mark_units(DecodeList(lattice=lattice, id=key, defaults=defaults)))
 
 
-def _parse_arc(columns: list[str]) -> LatticeArc:
+def _parse_arc(columns: list[str]) -> _ArcLine:
     """Return the arc in `columns`: `from to [input] word [weight]`, or a final `from [weight]`.
 
     A weight is `graph_cost,acoustic_cost`, followed in a CompactLattice by `,transition_ids`.
@@ -92,24 +107,34 @@ def _parse_arc(columns: list[str]) -> LatticeArc:
     if len(columns) > 5:
         raise InputError(f"expected at most 5 columns, got {len(columns)}.")
     graph = acoustic = 0.0
+    frame_count = 0
     has_two_labels = len(columns) == 4 and columns[2].isdecimal() and "," not in columns[3]
     if len(columns) in (2, 4, 5) and not has_two_labels:
         costs = (weight := columns.pop()).split(",")
         if len(costs) not in (2, 3):
             raise InputError(f"expected graph_cost,acoustic_cost, got {format_value(weight)}.")
         graph, acoustic = parse_cost(costs[0]), parse_cost(costs[1])
+        if len(costs) == 3 and costs[2]:
+            frame_count = costs[2].count("_") + 1
+    if has_input_label := len(columns) == 4:
+        frame_count = int(columns[2] not in ("0", "<eps>"))
     target, label = (parse_node(columns[1]), columns[-1]) if columns[1:] else (END_NODE, "")
     scores = {"acoustic": acoustic, "graph": graph}
-    return LatticeArc(parse_node(columns[0]), target, label, scores=scores)
+    arc = LatticeArc(parse_node(columns[0]), target, label, scores=scores)
+    return _ArcLine(arc, frame_count, has_input_label)
 
 
-def read_sausages(path: Path, skip: bool, symbols: SymbolTable) -> Iterator[Batch[ListRecord]]:
+def read_sausages(
+    path: Path, skip: bool, symbols: SymbolTable, frame_seconds: float, times: Table | None
+) -> Iterator[Batch[ListRecord]]:
     """Yield the confusion networks of `path`: lines of `id [ word posterior ... ] [ ... ]`."""
-    parse = partial(_parse_sausage, symbols)
+    parse = partial(_parse_sausage, symbols, frame_seconds, times)
     return parse_in_batches(ErrorLog(path, skip), read_nonblank_lines(path), parse)
 
 
-def _parse_sausage(symbols: SymbolTable, line: str) -> ListRecord:
+def _parse_sausage(
+    symbols: SymbolTable, frame_seconds: float, times: Table | None, line: str
+) -> ListRecord:
     """Return the slots in `line`. A choice's score is the log of its posterior."""
     key, *tokens = line.split()
     if key == "[":
@@ -126,7 +151,11 @@ def _parse_sausage(symbols: SymbolTable, line: str) -> ListRecord:
     choices = list(itertools.chain.from_iterable(slots))
     for choice, word in zip(choices, symbols.get_words([c.text for c in choices]), strict=True):
         choice.text = word
-    return ListRecord(mark_units(DecodeList([[*slot] or [""] for slot in slots], id=key)))
+    request = DecodeList([[*slot] or [""] for slot in slots], id=key)
+    if times is not None:
+        parse_times = partial(parse_slot_times, slot_count=len(slots), frame_seconds=frame_seconds)
+        request.slot_times = times.parse_value(key, parse_times)
+    return ListRecord(mark_units(request))
 
 
 def _parse_posterior(text: str) -> float:

@@ -11,6 +11,7 @@ from ngramd.errors import DataError, InputError, NgramdWarning
 from ngramd.formats.recognizers import espnet, kaldi, kaldi_nbest, nemo, slf
 from ngramd.formats.recognizers.base import ListRecord, SymbolTable, Table, read_nonblank_lines
 from ngramd.formats.recognizers.json_lists import read_json_lists
+from ngramd.formats.recognizers.kaldi_times import DEFAULT_FRAME_SECONDS
 from ngramd.formats.records.batch import Batch
 from ngramd.io.text_files import STANDARD_INPUT, Source, expand_paths, get_display_name
 from ngramd.schema.list_files import CANDIDATE_FORMATS, PATH_FORMATS, ListFileOptions
@@ -78,15 +79,17 @@ def _read_batches(
     if options.format == "kaldi-nbest":
         yield from kaldi_nbest.read_nbest(paths, skip, symbols, options.costs, utterance_ids)
         return
+    frame_seconds = options.frame_seconds or DEFAULT_FRAME_SECONDS
+    times = Table(Path(options.times)) if options.times else None
     for path in paths:
         match options.format:
             case "jsonl":
                 json_options = RecordOptions(format="jsonl", on_error=options.on_error)
                 yield from read_json_lists(path, json_options, list_type)
             case "kaldi-lattice":
-                yield from kaldi.read_lattices(path, skip, symbols)
+                yield from kaldi.read_lattices(path, skip, symbols, frame_seconds)
             case "kaldi-sausage":
-                yield from kaldi.read_sausages(path, skip, symbols)
+                yield from kaldi.read_sausages(path, skip, symbols, frame_seconds, times)
             case "espnet":
                 yield from espnet.read_nbest(path, skip)
             case "slf":

@@ -19,6 +19,7 @@ from ngramd.formats.recognizers.base import (
     NULL_WORDS,
     LineError,
     ListRecord,
+    convert_to_seconds,
     mark_units,
     parse_in_batches,
     parse_node,
@@ -64,7 +65,7 @@ SCORE_FIELDS = {
     **{f"x{i}": ScoreField(f"x{i}", f"x{i}scale", "0") for i in range(1, 10)},
 }
 LANGUAGE_FIELDS = ("l", "n")
-# Times, pronunciation variants, alignments and tags affect neither a path's text nor its total.
+# Pronunciation variants, alignments and tags affect neither a path's text nor its total.
 BODY_FIELDS = frozenset({"W", "p", "t", "v", "d", "s", *SCORE_FIELDS})
 NODE_FIELDS, LINK_FIELDS = BODY_FIELDS | {"I"}, BODY_FIELDS | {"J", "S", "E"}
 HEADER_FIELDS = frozenset(
@@ -75,6 +76,8 @@ HEADER_FIELDS = frozenset(
 )
 # For the writers that state no scale. PocketSphinx searches its lattices with -bestpathlw 9.5.
 ACOUSTIC_SCALES: dict[Writer, float] = {"pocketsphinx": 1 / 9.5, "kaldi": KALDI_ACOUSTIC_SCALE}
+# A node's time is the start of its word, which thus belongs to the links that leave it.
+BACKWARD_WRITERS = ("pocketsphinx", "sphinx4")
 SPHINX4_UTTERANCE = "test"  # in every file
 EXTRA_NODE = -1
 _EXTENSIONS = re.compile(r"(\.(lat|slf|htk|gz|bz2|xz|zst))+$", re.IGNORECASE)
@@ -99,7 +102,7 @@ def _parse_lattice(default_id: str, text: LatticeText) -> ListRecord:
     header, nodes, links = sections = _read_sections(text)
     _check_sizes(sections)
     parser = _ArcParser(header, text.writer)
-    is_backward = _parse_direction(header)
+    is_backward = _parse_direction(header, text.writer)
     node_arcs = {node: parser.parse_line(*line) for node, line in nodes.items()}
     arcs = [parser.parse_link(*line, node_arcs, is_backward) for line in links.values()]
     sources, targets = {arc.from_ for arc in arcs}, {arc.to for arc in arcs}
@@ -116,6 +119,7 @@ def _parse_lattice(default_id: str, text: LatticeText) -> ListRecord:
             extra_arc.from_, end = end, EXTRA_NODE
         else:
             extra_arc.to, start = start, EXTRA_NODE
+    _add_times(arcs, _parse_node_times(sections))
     request = DecodeList(
         lattice=Lattice(start, end, arcs),
         id=_parse_utterance(header, text.writer) or default_id,
@@ -181,9 +185,9 @@ def _check_sizes(sections: _Sections) -> None:
             )
 
 
-def _parse_direction(header: Fields) -> bool:
+def _parse_direction(header: Fields, writer: Writer) -> bool:
     """Return whether each node describes the links that leave it, instead of those that enter."""
-    direction = remove_quotes(header.get("dir", "f"))
+    direction = remove_quotes(header.get("dir", "b" if writer in BACKWARD_WRITERS else "f"))
     if direction not in ("f", "forward", "b", "backward"):
         raise InputError(f"expected dir=f or dir=b, got {format_value(direction)}.")
     return direction.startswith("b")
@@ -208,6 +212,38 @@ def _find_terminal_node(header: Fields, name: str, nodes: set[int]) -> int:
             f"expected one {name} node, found {len(nodes)}. Add {name}= to the header."
         )
     return nodes.pop()
+
+
+def _parse_node_times(sections: _Sections) -> dict[int, float]:
+    """Return the time in seconds of each node of `sections` that has one."""
+    unit_s = parse_score(sections.header.get("tscale", "1"))
+    times = {}
+    for node, (line_number, fields) in sections.nodes.items():
+        if "t" in fields:
+            try:
+                times[node] = convert_to_seconds(parse_score(fields["t"]), unit_s)
+            except InputError as error:
+                raise LineError(line_number, error) from None
+    return times
+
+
+def _add_times(arcs: list[LatticeArc], node_times: dict[int, float]) -> None:
+    """Set the times of the `arcs` that have a word, unless `node_times` do not suit them all."""
+    if not any(node_times.values()):
+        return
+    word_arcs = [arc for arc in arcs if arc.text]
+    for arc in word_arcs:
+        # The word of a start node begins the recording, and that of an end node has no duration.
+        start = 0.0 if arc.from_ == EXTRA_NODE else node_times.get(arc.from_)
+        end = start if arc.to == EXTRA_NODE else node_times.get(arc.to)
+        if start is None or end is None or end < start:
+            for timed_arc in word_arcs:
+                timed_arc.start_time = timed_arc.end_time = None
+            message = "Dropped the times of an SLF lattice in which t= is missing or decreases."
+            warnings.warn(message, NgramdWarning, stacklevel=2)
+            return
+        arc.start_time = start
+        arc.end_time = end
 
 
 def _add_posterior_scores(arcs: list[LatticeArc], links: list[tuple[int, Fields]]) -> None:
