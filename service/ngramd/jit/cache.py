@@ -19,6 +19,7 @@ import numba
 import numpy as np
 import xxhash
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from ngramd.common.compile_events import notify_compilation_listeners
 from ngramd.jit.build import IS_CHECKED_BUILD
@@ -46,7 +47,6 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         """Return the compiled kernel for `signature`, or None if this process must compile it."""
-        target_context.refresh()
         file_name = self._build_file_name(signature, target_context.codegen())
         if (payload := _read_payload(file_name)) is None:
             notify_compilation_listeners()
@@ -54,6 +54,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             if (payload := _read_payload(file_name)) is None:
                 return None
             self._release_lock()
+        # Machine code needs only Numba's runtime. `refresh` would import all its code generators.
+        rtsys.initialize(target_context)
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
