@@ -100,18 +100,24 @@ def _build_ranking(
         if needs_word_counts(scorer, options):
             text_counts[:, WORDS] = count_words(scorer, scored.encoded.source.texts)
         boosts = compute_boosts(scorer, scored.encoded, options)
-    terms = text_counts, scored.totals, candidates.scores, boosts
     weights = get_weights(scorer, candidates.lm_weight, options)
-    records, top_k = bytearray(count * RANKED_RECORD.size), min(options.top_k or count, count)
+    records = bytearray(count * RANKED_RECORD.size)
     has_null_total, token_count, oov_count, skipped_count = get_ranking_kernel()(
-        *terms, weights, list_starts, top_k, records
+        text_counts,
+        scored.totals,
+        candidates.scores,
+        boosts,
+        weights,
+        get_log_base_factor(options.base),
+        list_starts,
+        min(options.top_k, count) if options.top_k else count,
+        records,
     )
-    texts, scale = candidates.texts, get_log_base_factor(options.base)
-    ranked = RANKED_RECORD.iter_unpack(records)
+    texts, ranked = candidates.texts, RANKED_RECORD.iter_unpack(records)
     result = Ranking(
         [
-            Candidate(index, texts[row], total, posterior, log_prob * scale, tokens, oov, "ok")
-            for row, index, total, posterior, log_prob, tokens, oov, _ in ranked
+            Candidate(index, texts[row], total, posterior, log_prob, tokens, oov, "ok")
+            for row, index, total, posterior, log_prob, tokens, oov in ranked
         ]
     )
     result.token_counts = token_count, oov_count
@@ -122,7 +128,9 @@ def _build_ranking(
     if not (options.details or options.terms):
         return result
     rows = np.frombuffer(records, RANKED_DTYPE)["row"]
-    table = compute_term_table(TextTerms(*terms), weights)[:, rows]
+    table = compute_term_table(
+        TextTerms(text_counts, scored.totals, candidates.scores, boosts), weights
+    )[:, rows]
     all_terms = list_terms(table, scored.totals[rows].tolist(), text_counts[rows])
     for candidate, candidate_terms in zip(result.ranking, all_terms, strict=True):
         candidate.terms = candidate_terms

@@ -21,15 +21,15 @@ RANKED_DTYPE = np.dtype(
         ("index", np.int64),  # in its list
         ("total", np.float64),  # NaN if it is not finite
         ("posterior", np.float64),
-        ("log_prob", np.float64),
+        ("log_prob", np.float64),  # in the base of the request
         ("token_count", np.int64),
         ("oov_count", np.int64),
         ("skipped_count", np.int64),
     ]
 )
-# The same record, for Python: reading the fields of an array takes longer than ranking a list.
-RANKED_RECORD = struct.Struct("".join(RANKED_DTYPE[name].char for name in RANKED_DTYPE.names or ()))
-_RECORD_SIZE = RANKED_RECORD.size
+# A record for Python, without `skipped_count`: reading the fields of an array takes much longer.
+RANKED_RECORD = struct.Struct("qqdddqq8x")
+_RECORD_SIZE = RANKED_DTYPE.itemsize
 
 
 @inline
@@ -61,6 +61,7 @@ def _sort_rows(negated_totals: Pointer, count: int, rows: Pointer, scratch: Poin
 def _rank_list(
     terms: TextTerms,
     weights: Weights,
+    log_base_factor: float,
     start: int,
     stop: int,
     ranked: Array,
@@ -92,7 +93,7 @@ def _rank_list(
         candidate.row, candidate.index = row, index
         candidate.total = -negated_totals[index] if negated_totals[index] < math.inf else math.nan
         candidate.posterior = probabilities[index] / normalizer if normalizer else 0.0
-        candidate.log_prob = terms.log_probs[row]
+        candidate.log_prob = terms.log_probs[row] * log_base_factor
         candidate.token_count = terms.text_counts[row, TOKENS]
         candidate.oov_count = terms.text_counts[row, OOV]
         candidate.skipped_count = terms.text_counts[row, SKIPPED]
@@ -105,6 +106,7 @@ def _rank_lists(
     scores: Float64Array,
     boosts: Float64Array,
     weights: Weights,
+    log_base_factor: float,
     list_starts: Int64Array,
     top_k: int,
     records: bytearray,
@@ -125,7 +127,9 @@ def _rank_lists(
         start = list_starts[i]
         stop = list_starts[i + 1] if i + 1 < len(list_starts) else row_count
         best = ranked[first : first + min(top_k, stop - start)]
-        _rank_list(terms, weights, start, stop, best, float_scratch, integer_scratch)
+        _rank_list(
+            terms, weights, log_base_factor, start, stop, best, float_scratch, integer_scratch
+        )
         first += len(best)
     has_null_total = False
     token_count = oov_count = skipped_count = ZERO
@@ -142,5 +146,5 @@ def get_ranking_kernel() -> Callable[..., tuple[bool, int, int, int]]:
     """Return the one compiled version of `_rank_lists`, without Numba's slow type dispatch."""
     floats, integers = np.empty(0), np.empty(0, np.int64)
     terms = TextTerms(np.empty((0, 0), np.int64), floats, floats, floats)
-    examples = *terms, Weights(0.0, 0.0, 0.0, 0.0), integers, 0, bytearray()
+    examples = *terms, Weights(0.0, 0.0, 0.0, 0.0), 0.0, integers, 0, bytearray()
     return specialize_kernel(_rank_lists, *examples)
