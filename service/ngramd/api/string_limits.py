@@ -6,7 +6,7 @@ strings of one field are checked together, in a few calls for any number of item
 
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, compress
 from operator import attrgetter
 from typing import Any
 
@@ -31,10 +31,10 @@ def check_string_limits(request: Request, limits: Limits, is_ascii: bool = False
 
     If `is_ascii` is true, all its strings are known to be ASCII, so that no text has to be read.
     """
-    for field in list_string_fields(type(request), is_ascii):
-        if value := getattr(request, field):
-            values = value if type(value) is list else (value,)
-            _check_values(values, field, request, limits, is_ascii)
+    fields, get_values = _build_values_getter(type(request), is_ascii)
+    for field in compress(fields, get_values(request)):
+        value = getattr(request, field)
+        _check_values(value if type(value) is list else (value,), field, request, limits, is_ascii)
 
 
 @cache
@@ -95,6 +95,15 @@ def _check_values(
             if any(map(get_value, values)):
                 column = list(filter(None, map(get_value, values)))
                 _check_values(column, name, request, limits, is_ascii)
+
+
+@cache
+def _build_values_getter(
+    request_type: type[Request], omits_text: bool
+) -> tuple[list[str], Callable[[Request], tuple[Any, ...]]]:
+    """Return `list_string_fields`, and a function that reads them all. Each request has several."""
+    fields = list_string_fields(request_type, omits_text)
+    return fields, attrgetter(*fields)
 
 
 @cache

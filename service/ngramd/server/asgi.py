@@ -6,18 +6,16 @@ so that probes and cheap requests do not wait for it. `api/scheduling.py` define
 """
 
 import asyncio
-import sys
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from typing import Any, TypeAlias
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
 from werkzeug import exceptions
-from werkzeug.exceptions import HTTPException, RequestTimeout, ServiceUnavailable
+from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from ngramd.api.auth import make_key_validator
 from ngramd.api.dispatch import PENDING_ERROR
@@ -25,16 +23,21 @@ from ngramd.api.errors import build_problem_response
 from ngramd.api.scheduling import MAX_EVENT_LOOP_COST, estimate_parsing_cost
 from ngramd.common.cancellation import CancellationToken
 from ngramd.server.access_log import OTHER, RequestRecorder
+from ngramd.server.request_body import (
+    BODY_RECEIVED,
+    Message,
+    Receive,
+    RequestBodyReader,
+    get_chunk,
+    wait_for_disconnection,
+)
 from ngramd.server.settings import Settings
 from ngramd.server.warm_up import KernelLoader
+from ngramd.server.wsgi import WsgiCall, build_environ
 
-Message: TypeAlias = dict[str, Any]
-Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 
-# Flags that `HttpProtocol` adds to the ASGI scope.
-BODY_RECEIVED = "ngramd.body_received"
-HAS_CONCURRENT_REQUESTS = "ngramd.has_concurrent_requests"
+# A flag that `HttpProtocol` adds to the ASGI scope.
 HTTP_1_0_KEEP_ALIVE = "ngramd.http_1_0_keep_alive"
 
 # A body of up to this size does not count towards `max_waiting_bytes`.
@@ -43,94 +46,6 @@ SMALL_BODY_BYTES = 2**13
 SMALL_RESPONSE_BYTES = 2**15
 KERNEL_POLL_INTERVAL_S = 0.25
 CLIENT_CLOSED_REQUEST = 499  # nginx's status, for the log and the metrics
-
-BASE_ENVIRON: WSGIEnvironment = {
-    "wsgi.version": (1, 0),
-    "wsgi.url_scheme": "http",
-    "wsgi.input_terminated": True,
-    "wsgi.errors": sys.stderr,
-    "wsgi.multithread": True,
-    "wsgi.multiprocess": True,
-    "wsgi.run_once": False,
-}
-
-
-class WsgiCall:
-    """One call of a WSGI application, whose two steps can run on different threads."""
-
-    status = 0
-    headers: list[tuple[str, str]]
-    body: bytes
-    _chunks: Iterable[bytes] | None = None
-
-    def __init__(self, app: WSGIApplication, environ: WSGIEnvironment) -> None:
-        self._app, self._environ = app, environ
-
-    def start_call(self) -> None:
-        """Call the application. `status` remains 0 if it has deferred its work to `finish_call`."""
-        self._chunks = self._app(self._environ, self._start_response)
-
-    def finish_call(self) -> "WsgiCall":
-        """Call the application if `start_call` has not, and consume its response into `body`."""
-        chunks = self._chunks
-        if chunks is None:
-            chunks = self._app(self._environ, self._start_response)
-        try:
-            self.body = b"".join(chunks)
-        finally:
-            self._chunks = None
-            if hasattr(chunks, "close"):
-                chunks.close()
-        return self
-
-    def discard_call(self) -> None:
-        """Release the deferred work, which will not run."""
-        self._chunks = None
-
-    def _start_response(
-        self, status: str, headers: list[tuple[str, str]], exc_info: Any = None
-    ) -> Any:
-        self.status = 200 if status == "200 OK" else int(status[:3])
-        self.headers = headers
-
-
-class RequestBodyReader:
-    """A reader of one request body from `receive`, with a total timeout of `timeout_s`."""
-
-    def __init__(
-        self, scope: Message, receive: Receive, timeout_s: float, started_at: float
-    ) -> None:
-        self.is_finished = False
-        self._scope, self._receive, self._timeout_s = scope, receive, timeout_s
-        self._deadline = started_at + timeout_s  # of `time.perf_counter`
-
-    async def read_chunk(self) -> bytes:
-        """Return the next chunk. Raise `ConnectionError` if the client has disconnected."""
-        if BODY_RECEIVED in self._scope:  # the usual case, which needs no timer
-            message = await self._receive()
-        else:
-            try:
-                async with asyncio.timeout(self._deadline - time.perf_counter()):
-                    message = await self._receive()
-            except TimeoutError:
-                raise RequestTimeout(
-                    f"The body did not arrive within {self._timeout_s:g} s (body_timeout_s)."
-                ) from None
-        if message["type"] != "http.request":
-            raise ConnectionError
-        self.is_finished = not message["more_body"]
-        chunk: bytes = message["body"]
-        return chunk
-
-    async def discard_remainder(self) -> None:
-        """Consume the unread body. Closing before that would reset the connection."""
-        with suppress(RequestTimeout, ConnectionError):
-            while not self.is_finished:
-                await self.read_chunk()
-
-    async def wait_for_disconnection(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
 
 
 class WsgiAdapter:
@@ -158,9 +73,19 @@ class WsgiAdapter:
         started_at = time.perf_counter()
         environ = build_environ(scope)
         request_id = self._recorder.assign_request_id(environ)
-        reader = RequestBodyReader(scope, receive, self.settings.body_timeout_s, started_at)
+        call = WsgiCall(self._app, environ)
+        reader = None
         try:
-            call = await self._handle_request(environ, reader, BODY_RECEIVED in scope)
+            if is_small_and_received(scope, environ) and not self._start_up_executor:
+                environ["wsgi.input"] = BytesIO(get_chunk(await receive()))
+                call.start_call()
+                if call.status:
+                    call.finish_call()
+                else:
+                    await self._finish_on_thread(call, receive)
+            else:
+                reader = RequestBodyReader(scope, receive, self.settings.body_timeout_s, started_at)
+                await self._read_body_and_call(call, environ, reader, BODY_RECEIVED in scope)
         except HTTPException as error:
             # The application formats the error and adds the CORS headers. The environment is a
             # copy, because a cancelled thread may still use the original.
@@ -170,21 +95,19 @@ class WsgiAdapter:
             self._recorder.record_request(environ, CLIENT_CLOSED_REQUEST, started_at)
             return
         self._recorder.record_request(environ, call.status, started_at)
-        if scope.get(HAS_CONCURRENT_REQUESTS):
-            # Sending evicts the CPU's caches, so the requests that are ready are computed first.
-            await asyncio.sleep(0)
 
         headers = [(name.encode(), value.encode("latin-1")) for name, value in call.headers]
         headers.append((b"x-request-id", request_id.encode()))
-        if not reader.is_finished:
+        unfinished_reader = reader if reader and not reader.is_finished else None
+        if unfinished_reader:
             headers.append((b"connection", b"close"))
         elif scope.get(HTTP_1_0_KEEP_ALIVE):
             headers.append((b"connection", b"keep-alive"))
         await send({"type": "http.response.start", "status": call.status, "headers": headers})
-        if reader.is_finished and len(call.body) <= SMALL_RESPONSE_BYTES:
-            await send({"type": "http.response.body", "body": call.body})
+        if unfinished_reader or len(call.body) > SMALL_RESPONSE_BYTES:
+            await self._send_response_and_drain_body(call.body, unfinished_reader, send)
         else:
-            await self._send_response_and_drain_body(call.body, reader, send)
+            await send({"type": "http.response.body", "body": call.body})
 
     def format_rejection(self, error: HTTPException, client_host: str) -> bytes:
         """Record an unparsable request from `client_host`; return the HTTP bytes for `error`."""
@@ -196,10 +119,14 @@ class WsgiAdapter:
         lines = [f"HTTP/1.1 {status}", *map(": ".join, headers), "Connection: close", "", ""]
         return "\r\n".join(lines).encode() + response.get_data()
 
-    async def _handle_request(
-        self, environ: WSGIEnvironment, reader: RequestBodyReader, is_body_received: bool
-    ) -> WsgiCall:
-        """Read the body from `reader` into `environ`, and return the finished application call.
+    async def _read_body_and_call(
+        self,
+        call: WsgiCall,
+        environ: WSGIEnvironment,
+        reader: RequestBodyReader,
+        is_body_received: bool,
+    ) -> None:
+        """Read the body from `reader` into `environ`, and finish `call`.
 
         Unless `is_body_received`, the body of an oversized or unauthenticated request is not read.
         """
@@ -211,7 +138,7 @@ class WsgiAdapter:
         should_read_body = is_body_received or (
             int(environ.get("CONTENT_LENGTH", 0)) <= max_bytes and self._has_valid_key(environ)
         )
-        body = environ["wsgi.input"]
+        body = environ["wsgi.input"] = BytesIO()
         body_bytes = reserved_bytes = 0
         try:
             while should_read_body and not reader.is_finished and body_bytes <= max_bytes:
@@ -220,16 +147,16 @@ class WsgiAdapter:
                     self._reserve_buffer_bytes(body_bytes - reserved_bytes)
                     reserved_bytes = body_bytes
             body.seek(0)
-            call = WsgiCall(self._app, environ)
             cost = estimate_parsing_cost(environ, body_bytes)
             if cost <= MAX_EVENT_LOOP_COST or not reader.is_finished:
                 if self._start_up_executor:
                     await self._start_call_during_start_up(call, environ["PATH_INFO"])
                 else:
                     call.start_call()
-                if call.status:
-                    return call.finish_call()
-            return await self._finish_on_thread(call, reader)
+            if call.status:
+                call.finish_call()
+            else:
+                await self._finish_on_thread(call, reader.receive)
         finally:
             if body_bytes > SMALL_BODY_BYTES:
                 environ["wsgi.input"] = BytesIO()  # frees the body while the response is sent
@@ -244,10 +171,10 @@ class WsgiAdapter:
         else:
             call.start_call()
 
-    async def _finish_on_thread(self, call: WsgiCall, reader: RequestBodyReader) -> WsgiCall:
-        """Finish `call` on a thread and return it, or raise 503 if overloaded or timed out.
+    async def _finish_on_thread(self, call: WsgiCall, receive: Receive) -> None:
+        """Finish `call` on a thread, or raise 503 if overloaded or timed out.
 
-        Raise ConnectionError if `reader` reports a disconnection. An unfinished `call` is
+        Raise ConnectionError if `receive` reports a disconnection. An unfinished `call` is
         cancelled.
         """
         settings = self.settings
@@ -259,12 +186,13 @@ class WsgiAdapter:
         token = CancellationToken()
         future = self._executor.submit(token.run, call.finish_call)
         result = asyncio.wrap_future(future)
-        disconnection: asyncio.Future[Any] = asyncio.create_task(reader.wait_for_disconnection())
+        disconnection: asyncio.Future[Any] = asyncio.create_task(wait_for_disconnection(receive))
         self._offloaded_count += 1
         try:
             await self._wait_for_first(result, disconnection)
             if result.done():
-                return result.result()
+                result.result()  # raises what the call raised
+                return
             if disconnection.done():
                 raise ConnectionError
             raise ServiceUnavailable(
@@ -290,13 +218,14 @@ class WsgiAdapter:
         await wait(timeout=self.settings.request_timeout_s)
 
     async def _send_response_and_drain_body(
-        self, body: bytes, reader: RequestBodyReader, send: Send
+        self, body: bytes, reader: RequestBodyReader | None, send: Send
     ) -> None:
         """Send `body` through `send`, discard the rest of `reader`, then end the response."""
         self._buffered_bytes += len(body)
         try:
             await send({"type": "http.response.body", "body": body, "more_body": True})
-            await reader.discard_remainder()
+            if reader:
+                await reader.discard_remainder()
             await send({"type": "http.response.body"})  # waits until the write buffer has drained
         finally:
             self._buffered_bytes -= len(body)
@@ -310,33 +239,10 @@ class WsgiAdapter:
         self._buffered_bytes += size
 
 
-def build_environ(scope: Message) -> WSGIEnvironment:
-    """Return the WSGI environment for the ASGI `scope`, with an empty input stream."""
-    path, client = scope["path"], scope["client"]
-    environ = BASE_ENVIRON.copy()
-    environ["REQUEST_METHOD"] = scope["method"]
-    environ["PATH_INFO"] = path if path.isascii() else path.encode().decode("latin-1")
-    environ["QUERY_STRING"] = scope["query_string"].decode("latin-1")
-    environ["REMOTE_ADDR"] = client[0] if client else ""
-    environ["SERVER_NAME"], port = scope["server"]
-    environ["SERVER_PORT"] = str(port)
-    environ["SERVER_PROTOCOL"] = "HTTP/" + scope["http_version"]
-    environ["wsgi.input"] = BytesIO()
-    for name, value in scope["headers"]:
-        environ[COMMON_ENVIRON_KEYS.get(name) or make_environ_key(name)] = value.decode("latin-1")
-    return environ
-
-
-def make_environ_key(header_name: bytes) -> str:
-    """Return the WSGI key of `header_name`, with `_` doubled so it cannot collide with `-`."""
-    key = header_name.decode("latin-1").upper().replace("_", "__").replace("-", "_")
-    return key if key in ("CONTENT_LENGTH", "CONTENT_TYPE") else "HTTP_" + key
-
-
-COMMON_ENVIRON_KEYS = {
-    name: make_environ_key(name)
-    for name in (
-        *(b"accept", b"accept-encoding", b"authorization", b"connection", b"content-length"),
-        *(b"content-type", b"host", b"user-agent", b"x-forwarded-for", b"x-request-id"),
+def is_small_and_received(scope: Message, environ: WSGIEnvironment) -> bool:
+    """Return whether the request's body needs no timeout, no reserved memory and no thread."""
+    return (
+        BODY_RECEIVED in scope
+        and "HTTP_TRANSFER_ENCODING" not in environ
+        and int(environ.get("CONTENT_LENGTH", 0)) <= SMALL_BODY_BYTES
     )
-}

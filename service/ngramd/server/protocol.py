@@ -24,12 +24,9 @@ from werkzeug.exceptions import (
     RequestURITooLarge,
 )
 
-from ngramd.server.asgi import (
-    BODY_RECEIVED,
-    HAS_CONCURRENT_REQUESTS,
-    HTTP_1_0_KEEP_ALIVE,
-    WsgiAdapter,
-)
+from ngramd.server.asgi import HTTP_1_0_KEEP_ALIVE, SMALL_RESPONSE_BYTES, WsgiAdapter
+from ngramd.server.request_body import BODY_RECEIVED
+from ngramd.server.wsgi import build_connection_environ
 
 MAX_URL_BYTES = 2**16 - 1  # the limit of httptools.parse_url
 MAX_HEADER_BYTES = 8190
@@ -37,25 +34,33 @@ MAX_HEADER_COUNT = 100
 MAX_UNPARSED_BYTES = 2**17
 
 
-class CoalescingWriter:
-    """A `transport` wrapper that buffers a 200 response's head until its body is written.
+class BufferedWriter:
+    """A `transport` wrapper that writes small responses in the next iteration of `loop`.
 
-    uvicorn writes the two separately, which costs a second system call and a second packet.
+    uvicorn writes a response's head and body separately, which costs a second system call and a
+    second packet. A write also evicts the CPU's caches, so the ready requests are computed first.
     """
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head = b""
-        self.is_closing, self.close = transport.is_closing, transport.close
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop = transport, loop
+        self._chunks: list[bytes] = []
+        self.is_closing, self.abort = transport.is_closing, transport.abort
 
     def write(self, data: bytes) -> None:
-        if self._head:
-            self._transport.writelines((self._head, data))
-            self._head = b""
-        elif data.startswith(b"HTTP/1.1 200"):
-            self._head = data
-        else:
-            self._transport.write(data)
+        if not self._chunks:
+            self._loop.call_soon(self.flush)
+        self._chunks.append(data)
+        if len(data) > SMALL_RESPONSE_BYTES:  # the transport's flow control must apply to it
+            self.flush()
+
+    def flush(self) -> None:
+        chunks, self._chunks = self._chunks, []
+        if not self._transport.is_closing():
+            self._transport.writelines(chunks)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
 
 
 class HttpProtocol(HttpToolsProtocol):
@@ -64,22 +69,25 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._adapter: WsgiAdapter = self.config.app  # type: ignore[assignment]
-        settings = self._adapter.settings
-        self._idle_timeout_s = settings.keepalive_s + settings.header_timeout_s
-        self._read_deadline = time.monotonic() + settings.header_timeout_s
+        self._settings = self._adapter.settings
+        self.app_state = build_connection_environ(self.server, self.client)  # copied to each scope
+        self._keepalive_deadline = math.inf
+        self._read_deadline = time.monotonic() + self._settings.header_timeout_s
         self._write_deadline = math.inf
-        self._writer: Any = CoalescingWriter(transport)
+        self.transport = BufferedWriter(transport, self.loop)  # type: ignore[assignment]
         self._open_request_count = 0
         self._unparsed_bytes = 0  # received since the last complete header block or body chunk
         self._upgrade_offset: int | None = None  # the end of the head that stopped the parser
 
     def enforce_timeouts(self, now: float) -> None:
-        """Abort the connection if `now` is past its deadline.
-
-        That is the write deadline while a request is open, and the read deadline otherwise.
-        """
-        if now > (self._write_deadline if self._open_request_count else self._read_deadline):
+        """End the connection if `now` is past one of its deadlines."""
+        if self._open_request_count:
+            if now > self._write_deadline:
+                self.transport.abort()
+        elif now > self._read_deadline:
             self.transport.abort()
+        elif now > self._keepalive_deadline and not self._unparsed_bytes:
+            self.transport.close()
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
         self._unparsed_bytes += len(data)
@@ -104,8 +112,6 @@ class HttpProtocol(HttpToolsProtocol):
         self._unparsed_bytes = 0
         self._open_request_count += 1
         scope: Any = self.scope
-        if scope["method"] != "HEAD":  # for which uvicorn writes no body
-            self.cycle.transport = self._writer
         if scope["http_version"] == "1.0" and self.parser.should_keep_alive():
             scope[HTTP_1_0_KEEP_ALIVE] = self.cycle.keep_alive = time.monotonic() < self.deadline
 
@@ -116,18 +122,21 @@ class HttpProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         scope: Any = self.scope
         scope[BODY_RECEIVED] = True
-        scope[HAS_CONCURRENT_REQUESTS] = len(self.tasks) > 1
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._open_request_count -= 1
-        self._read_deadline = time.monotonic() + self._idle_timeout_s
-        super().on_response_complete()
-        if self._open_request_count > 1:  # or else the queue of pipelined requests has no bound
-            self.flow.pause_reading()
+        self._keepalive_deadline = time.monotonic() + self._settings.keepalive_s
+        self._read_deadline = self._keepalive_deadline + self._settings.header_timeout_s
+        if self._open_request_count:
+            super().on_response_complete()  # which starts the next pipelined request
+            if self._open_request_count > 1:  # or else their queue has no bound
+                self.flow.pause_reading()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()  # as uvicorn does, without its timer for each request
 
     def pause_writing(self) -> None:
-        self._write_deadline = time.monotonic() + self._adapter.settings.body_timeout_s
+        self._write_deadline = time.monotonic() + self._settings.body_timeout_s
         super().pause_writing()
 
     def resume_writing(self) -> None:

@@ -110,7 +110,6 @@ class Worker(base.Worker):  # type: ignore[misc]
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=settings.keepalive_s,
             limit_connection_max_age=None if settings.keepalive_s else 0,
             timeout_lame_duck=settings.drain_s,
         )

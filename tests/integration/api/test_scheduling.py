@@ -4,7 +4,7 @@ import pytest
 from werkzeug.test import create_environ
 
 from ngramd.api.app import create_app
-from ngramd.server.asgi import WsgiCall
+from ngramd.server.wsgi import WsgiCall
 
 LONG_TEXT = "boat " * 200
 

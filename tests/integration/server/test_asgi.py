@@ -7,6 +7,7 @@ import shutil
 import socket
 from contextlib import ExitStack, closing
 from http.client import HTTPResponse
+from unittest.mock import Mock, call
 
 import msgspec
 import pytest
@@ -15,7 +16,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from ngramd.api.scheduling import MAX_EVENT_LOOP_COST
-from ngramd.server.protocol import HttpProtocol
+from ngramd.server.asgi import SMALL_RESPONSE_BYTES
+from ngramd.server.protocol import BufferedWriter, HttpProtocol
 from tests.servers import HOST, TIMEOUT_S, Server, wait_until
 
 LIMIT = 2 * MAX_EVENT_LOOP_COST
@@ -176,6 +178,36 @@ def test_http_1_0_keep_alive_is_announced_and_honored(server):
                 expected,
             )
         assert client.recv(1) == b""
+
+
+def test_idle_connection_closes_after_keepalive_unless_a_request_has_started(serve, arpa_model):
+    server = serve(arpa_model.stored.file.path, keepalive_s=1, header_timeout_s=600)
+    with closing(server.connect()) as started, closing(server.connect()) as idle:
+        for connection in (idle, started, idle):
+            connection.request("GET", "/healthz")
+            connection.getresponse().read()
+            if connection is started:
+                started.sock.sendall(POST_HEAD)
+        assert idle.sock.recv(1) == b""
+        started.sock.sendall(b"Content-Length: 2\r\n\r\n{}")
+        assert started.sock.recv(12) == b"HTTP/1.1 200"
+
+
+def test_buffered_writer_joins_small_writes_and_loses_none():
+    loop, transport = Mock(), Mock(is_closing=lambda: False)
+    writer, large_body = BufferedWriter(transport, loop), bytes(SMALL_RESPONSE_BYTES + 1)
+    writer.write(b"head")
+    writer.write(b"body")
+    assert transport.method_calls == []
+    loop.call_soon.assert_called_once_with(writer.flush)
+    writer.write(large_body)
+    writer.write(b"last")
+    writer.close()
+    assert transport.method_calls == [
+        call.writelines([b"head", b"body", large_body]),
+        call.writelines([b"last"]),
+        call.close(),
+    ]
 
 
 def format_upgrade_request(protocol, connection="Upgrade", is_chunked=False):
