@@ -1,12 +1,14 @@
 """The Redis cache store, which replicas share. A Redis failure does not fail a request."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
-from threading import Event, Lock, Thread
+from threading import Event, Thread
 from typing import TypeVar
 
 from ngramd.cache.redis_topology import MissingAclRulesError, SlotMap, Topology
+from ngramd.common.locking import ForkSafeLock
 
 ResultT = TypeVar("ResultT")
 
@@ -22,14 +24,16 @@ class RedisStore:
     """A Redis store that is disabled after a failure, until a background thread reconnects.
 
     An outage therefore costs one timeout, and no request ever connects or retries. The same
-    thread keeps idle connections open.
+    thread keeps idle connections open. A forked child opens its own on first use, since replies on
+    a shared socket would reach either process.
     """
 
     def __init__(self, url: str, ttl_s: int, timeout_s: float, value_bytes: int) -> None:
         self._topology = Topology(url, timeout_s)
         self._ttl_s = ttl_s
         self._max_value_bytes = value_bytes + FRAMING_BYTES
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
+        self._connected_pid: int | None = None
         self._slot_map: SlotMap | None = None
         self._is_outage_logged = False
         self._first_attempt_done, self._closed = Event(), Event()
@@ -39,7 +43,8 @@ class RedisStore:
         return self._slot_map is not None
 
     def connect(self) -> None:
-        Thread(target=self._maintain_connections, name="redis", daemon=True).start()
+        with self._lock:
+            self._start_maintenance()
         self._first_attempt_done.wait(FIRST_CONNECT_TIMEOUT_S)
 
     def close(self) -> None:
@@ -59,6 +64,8 @@ class RedisStore:
     def _run_command(self, command: Callable[[SlotMap], ResultT]) -> ResultT | None:
         """Return the result of `command`, or None if the store is disabled or `command` fails."""
         with self._lock:
+            if self._connected_pid not in (None, os.getpid()):
+                self._start_maintenance()
             if self._slot_map is None:
                 return None
             try:
@@ -67,6 +74,13 @@ class RedisStore:
                 self._handle_failure(error)
                 self._slot_map = None
                 return None
+
+    def _start_maintenance(self) -> None:
+        """Start this process's background thread, and drop any state that a fork has copied."""
+        self._connected_pid = os.getpid()
+        self._slot_map = None
+        self._first_attempt_done, self._closed = Event(), Event()
+        Thread(target=self._maintain_connections, name="redis", daemon=True).start()
 
     def _maintain_connections(self) -> None:
         self._reopen_connections()

@@ -1,5 +1,7 @@
+import multiprocessing
 import re
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import msgspec
@@ -165,3 +167,28 @@ def test_idle_timeout_of_redis_causes_no_outage(start_replica, redis_server, cap
     time.sleep(2.5)  # Redis compares integer seconds
     assert get_cache_status() == "hit"
     assert "Redis failed" not in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("is_command_running", [False, True])
+def test_forked_child_opens_its_own_connection(request, redis_server, is_command_running):
+    store = RedisStore(redis_server.url, ttl_s=60, timeout_s=5, value_bytes=2**10)
+    store.connect()
+    request.addfinalizer(store.close)
+    redis_server.client.set(b"key", b"value")
+    wait_until(lambda: store.get(b"key") == b"value")
+
+    def count_connections():
+        return redis_server.client.info("stats")["total_connections_received"]
+
+    connection_count = count_connections()
+    child = multiprocessing.get_context("fork").Process(
+        target=wait_until, args=(lambda: store.get(b"key") == b"value", 30)
+    )
+    request.addfinalizer(child.kill)
+    with store._lock if is_command_running else nullcontext():
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert count_connections() == connection_count + 1
+    assert store.get(b"key") == b"value"
