@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ngramd.errors import InputError
 from ngramd.formats.records.texts import attach_options, read_evaluation_texts
 from ngramd.model import Model
 from ngramd.models.mixture import MergedVocabulary, MixtureModel
+from ngramd.schema.file_keywords import RecordKeywords
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.limits import Limits
 from ngramd.schema.records import RecordOptions
 from ngramd.schema.requests import Weight
@@ -57,17 +59,18 @@ class Mixture(BaseModel):
         return Mixture, (self.models, list(self.weights.values()))
 
 
+@document_keywords(RecordOptions)
 def mix(
     models: Iterable[Model | Mixture],
     weights: Iterable[float] | None = None,
     *,
     heldout: StrPath | Iterable[StrPath] | None = None,
-    **options: Any,
+    **options: Unpack[RecordKeywords],
 ) -> Mixture:
     """Return the mixture of `models`, weighted by `weights`, fitted to `heldout`, or uniform.
 
     `weights` are normalized to sum to 1. `heldout` is a file, a directory, or an iterable of lines
-    or paths. For models of prose it is read by paragraphs. `options` are those of RecordOptions.
+    or paths. For models of prose it is read by paragraphs. `options` apply to `heldout`.
     """
     if weights is not None and heldout is not None:
         raise InputError("weights and heldout are mutually exclusive. Pass one.", "heldout")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 import msgspec
 import xxhash
@@ -37,25 +37,28 @@ from ngramd.filtering.text_scorer import open_text_scorer
 from ngramd.formats.records.batch import describe_skipped_records
 from ngramd.io.text_files import STANDARD_INPUT, expand_paths, remove_dataset_markers
 from ngramd.model import load
+from ngramd.schema.file_keywords import FilterKeywords
 from ngramd.schema.filtering import FilterOptions, FilterSummary
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.validation import is_collection, validate_path, validate_struct
 
 CHECKPOINT_DIRECTORY = ".ngramd-filter"  # hidden, so that it is not read as part of a corpus
 
 
+@document_keywords(FilterOptions)
 def filter_corpus(
     model: BaseModel | StrPath,
     inputs: StrPath | Iterable[StrPath],
     output: StrPath | IO[bytes],
     *,
     rejected: StrPath | IO[bytes] | None = None,
-    **options: Any,
+    **options: Unpack[FilterKeywords],
 ) -> FilterSummary:
     """Write the records of `inputs` whose scores under `model` satisfy `options` to `output`.
 
     `inputs` are files, directories or "-". The other records go to `rejected`, if it is set. If
     `output` is a directory, each input file gets its own output, and a rerun skips those that are
-    finished. `options` are the fields of FilterOptions. Return the counts of the records.
+    finished. Return the counts of the records.
     """
     settings = validate_struct(options, FilterOptions)
     if not isinstance(model, BaseModel):

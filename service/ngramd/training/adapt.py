@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import msgspec
 
@@ -17,6 +17,8 @@ from ngramd.mixture import Mixture, mix
 from ngramd.model import Model, load
 from ngramd.models.loader import SUFFIX, StoredModel
 from ngramd.models.ngram.geometry import UNQUANTIZED_BITS
+from ngramd.schema.file_keywords import AdaptKeywords
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.results import Perplexity
 from ngramd.schema.training import AdaptOptions, Case
 from ngramd.schema.validation import validate_path
@@ -71,13 +73,17 @@ class _Interpolation(NamedTuple):
     sample_perplexity: Perplexity | None = None
 
 
+@document_keywords(AdaptOptions)
 def adapt(
-    base: StrPath | Model, corpus: TextSources | None, output: StrPath, **options: Any
+    base: StrPath | Model,
+    corpus: TextSources | None,
+    output: StrPath,
+    **options: Unpack[AdaptKeywords],
 ) -> AdaptedModel:
     """Interpolate `base` with a model of `corpus`, write the result to `output`, and return it.
 
     `base` is a model, an ARPA file or a KenLM binary. `corpus` is as for `train`, and may be None
-    if `add_words` is set. `ngramd.schema.training.AdaptOptions` declares the `options`.
+    if `add_words` is set.
     """
     settings = validate_build_options(options, AdaptOptions)
     output_path = Path(validate_path(output, "output"))

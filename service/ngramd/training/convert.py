@@ -1,7 +1,7 @@
 """`ngramd.convert`: importing, exporting, shrinking and merging models."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from ngramd.common.sizes import parse_size
 from ngramd.errors import DataError, InputError
@@ -17,6 +17,8 @@ from ngramd.mixture import Mixture
 from ngramd.model import Model
 from ngramd.models.loader import SUFFIX, StoredModel, open_model
 from ngramd.models.ngram.header import Smoothing
+from ngramd.schema.file_keywords import ConvertKeywords
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.training import ConvertOptions
 from ngramd.schema.validation import validate_path
 from ngramd.tokenization.config import TokenizerConfig
@@ -33,12 +35,14 @@ from ngramd.training.targets import check_target, export_arpa, is_arpa_target, w
 RECOVERY_BYTES_PER_FILE_BYTE = 4  # while a probing file's n-grams are recovered and stored
 
 
-def convert(source: StrPath | Model | Mixture, target: StrPath, **options: Any) -> Model:
+@document_keywords(ConvertOptions)
+def convert(
+    source: StrPath | Model | Mixture, target: StrPath, **options: Unpack[ConvertKeywords]
+) -> Model:
     """Convert `source` to the file `target`, and return the model that was written or exported.
 
     `source` is an ARPA file, a KenLM binary, a DeepSpeech scorer, a model, or a mixture, which is
     merged into one model. A `target` that ends in `.arpa`, compressed or not, is written as ARPA.
-    `ngramd.schema.training.ConvertOptions` declares the `options`.
     """
     settings = validate_build_options(options, ConvertOptions)
     target_path = Path(validate_path(target, "target"))

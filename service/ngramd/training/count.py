@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 from xopen import xopen
 
@@ -14,6 +14,8 @@ from ngramd.execution.job import open_job
 from ngramd.formats.word_list import tokenize_word_list
 from ngramd.io.atomic import atomic_write
 from ngramd.io.outputs import COUNT_FILE, check_output, check_sources_exclude_output
+from ngramd.schema.file_keywords import CorpusKeywords, CountCorpusKeywords
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.training import CorpusOptions, CountOptions
 from ngramd.schema.validation import format_value, validate_path
 from ngramd.tokenization.factory import create_tokenizer
@@ -30,11 +32,13 @@ from ngramd.training.ngram.count_export import BigramTable, count_bigrams, iter_
 MAX_MATRIX_WORDS = 1000
 
 
-def count(corpus: TextSources, output: StrPath | BinaryIO, **options: Any) -> None:
+@document_keywords(CountOptions)
+def count(
+    corpus: TextSources, output: StrPath | BinaryIO, **options: Unpack[CountCorpusKeywords]
+) -> None:
     """Write `n-gram<TAB>count` for each n-gram of `corpus` to `output`, order by order.
 
     `output` is a path, a binary stream, or "-" for standard output.
-    `ngramd.schema.training.CountOptions` declares the `options`.
     """
     settings = validate_build_options(options, CountOptions)
     target = _validate_output(output)
@@ -52,7 +56,9 @@ def count(corpus: TextSources, output: StrPath | BinaryIO, **options: Any) -> No
             file.writelines(lines)
 
 
-def tabulate_bigrams(corpus: TextSources, words: str, **options: Any) -> BigramTable:
+def tabulate_bigrams(
+    corpus: TextSources, words: str, **options: Unpack[CorpusKeywords]
+) -> BigramTable:
     """Return the count in `corpus` of every ordered pair of the space-separated `words`."""
     settings = validate_build_options(options, CorpusOptions)
     sources = validate_sources(corpus, "corpus", settings)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 from msgspec import Struct
 
@@ -17,6 +17,8 @@ from ngramd.io.outputs import check_model_output, check_sources_exclude_output
 from ngramd.io.text_files import Source
 from ngramd.model import Model
 from ngramd.models.loader import open_model, save_model
+from ngramd.schema.file_keywords import TrainKeywords
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.results import Perplexity
 from ngramd.schema.training import ModelKind, TrainOptions
 from ngramd.schema.validation import validate_path
@@ -59,11 +61,12 @@ class TrainedModel(Model):
     heldout_perplexity: Perplexity | None = None  # if `heldout` was set, and scores sum to 1
 
 
-def train(corpus: TextSources, output: StrPath, **options: Any) -> TrainedModel:
+@document_keywords(TrainOptions)
+def train(corpus: TextSources, output: StrPath, **options: Unpack[TrainKeywords]) -> TrainedModel:
     """Train a model on `corpus`, write it to `output`, and return it loaded.
 
     As `corpus` or `heldout`, a string or path is a file, a directory or "-"; any other iterable
-    yields lines or paths. `ngramd.schema.training.TrainOptions` declares the `options`.
+    yields lines or paths.
     """
     settings = validate_build_options(options, TrainOptions)
     output_path = Path(validate_path(output, "output"))
