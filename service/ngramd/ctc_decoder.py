@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from ngramd.base_model import BaseModel
 from ngramd.common.parallel import Workers, count_available_cores
-from ngramd.decoding.ctc.decoder import decode_emissions, validate_matrix
-from ngramd.decoding.ctc.emissions import read_emissions, split_batch
+from ngramd.decoding.ctc.emissions import split_batch
+from ngramd.decoding.ctc.prepared import PreparedDecoder
+from ngramd.decoding.ctc.stream import CtcStream
 from ngramd.errors import InputError
-from ngramd.schema.ctc import CtcDecoding, CtcOptions
+from ngramd.schema.ctc import DEFAULT_MAX_DELAY, CtcDecoding, CtcOptions, MaxDelay
 from ngramd.schema.keywords import DecodeCtcKeywords, document_keywords, validate_keywords
 from ngramd.schema.requests import PositiveInt
 from ngramd.schema.validation import format_value, validate_value
@@ -38,6 +39,7 @@ class CtcDecoder:
         self._options = validate_keywords({**options, "labels": labels}, CtcOptions)
         self._keywords: dict[str, Any] = {name: getattr(self._options, name) for name in options}
         self.labels = self._options.get_label_names()
+        self._prepared = PreparedDecoder(model._scorer, self._options)
 
     def __reduce__(self) -> tuple[object, tuple[BaseModel, list[str]]]:
         """Pickle only the arguments of the constructor."""
@@ -52,14 +54,7 @@ class CtcDecoder:
     def decode(self, log_probs: ArrayLike, **options: Unpack[DecodeCtcKeywords]) -> CtcDecoding:
         """Return the best transcripts of `log_probs`, the frames x labels of one utterance."""
         decoder = self.replace_options(**options)
-        return self.model.execute(
-            lambda scorer, request: decode_emissions(
-                scorer,
-                read_emissions(validate_matrix(scorer, log_probs, request), request),
-                request,
-            ),
-            decoder._options,
-        )
+        return self.model.execute(lambda *_: decoder._prepared.decode(log_probs), decoder._options)
 
     def decode_batch(
         self,
@@ -81,6 +76,13 @@ class CtcDecoder:
         if threads <= 1:
             return list(map(decoder._decode_item, items))
         return list(Workers(threads).map(decoder._decode_item, items))
+
+    def create_stream(
+        self, *, max_delay: int = DEFAULT_MAX_DELAY, **options: Unpack[DecodeCtcKeywords]
+    ) -> CtcStream:
+        """Return a stream, in which a word is stable at most `max_delay` frames after its end."""
+        max_delay = validate_value(max_delay, MaxDelay, "max_delay")
+        return CtcStream(self.replace_options(**options)._prepared, self.model.label, max_delay)
 
     def _decode_item(self, item: tuple[int, ArrayLike]) -> CtcDecoding:
         index, log_probs = item

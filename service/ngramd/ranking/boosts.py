@@ -8,6 +8,7 @@ import itertools
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -15,6 +16,7 @@ import regex
 from ngramd.common.arrays import BoolArray, Int32Array, Int64Array
 from ngramd.errors import InputError, LimitError
 from ngramd.ranking.boost_automaton import SPACE, BoostAutomaton, BoostedTexts, build_automaton
+from ngramd.ranking.boost_cache import prepare_boosts
 from ngramd.scoring.scorer import Scorer
 from ngramd.tokenization.boundaries import COST_UNIT, SPELLING_COST, SUFFIX_SPAN, WORDS
 from ngramd.tokenization.encoder import EncodedBatch
@@ -28,13 +30,21 @@ from ngramd.tokenization.unicode import (
 )
 from ngramd.vocabulary.vocabulary import BOS, EOS, FIRST_WORD, UNK
 
-OTHER_TOKEN = 0  # the symbol of a token that is in no phrase
+UNRESOLVED = 0  # in `_TokenPatterns.symbols_by_id`, until a text has the token
+OTHER_TOKEN = 1  # the symbol of a token that is in no phrase
 FIRST_WORD_SYMBOL = SPACE + 1
 
 _EDGE_PUNCTUATION = regex.compile(r"^\p{P}+|(?<!\p{P})\p{P}+$")
 _SPACE_CHARACTER = regex.compile(r"[^\S\n ]")
 # A character that is a word by itself. An apostrophe is not: that depends on its neighbors.
 _SINGLE_CHARACTER_WORD = regex.compile(rf"[^\w '\0]|{IDEOGRAPH_PATTERN}")
+
+
+class _TokenPatterns(NamedTuple):
+    automaton: BoostAutomaton
+    symbols: dict[str, int]  # of each word of a phrase
+    unknown_words: set[str]  # those that the model lacks
+    symbols_by_id: Int32Array
 
 
 def match_candidates(
@@ -55,6 +65,36 @@ def match_tokens(
     A token matches the phrase word that equals it. Failing that, and unless `verbatim`, its case is
     ignored for words that the model lacks, and then the punctuation at its edges.
     """
+    prepared = prepare_boosts(scorer, boosts)
+    patterns = prepared.get_derived(_build_token_patterns, scorer, verbatim)
+    ids = encoded.ids
+    symbols = patterns.symbols_by_id.take(ids)
+    if not symbols.all():
+        new_ids = list(set(ids[symbols == UNRESOLVED].tolist()))
+        words = _get_normalized_words(scorer, new_ids, verbatim)
+        patterns.symbols_by_id[new_ids] = [_find_symbol(patterns, word, verbatim) for word in words]
+        symbols = patterns.symbols_by_id.take(ids)
+    symbols[encoded.spans[:, 0] == SUFFIX_SPAN] = OTHER_TOKEN
+    indices, words = find_unknown_words(scorer, encoded, verbatim)
+    if words:
+        unknown_symbols = {word: _find_symbol(patterns, word, verbatim) for word in set(words)}
+        symbols[indices] = [unknown_symbols[word] for word in words]
+    return BoostedTexts(patterns.automaton, symbols, encoded.offsets)
+
+
+def _find_symbol(patterns: _TokenPatterns, word: str, verbatim: bool) -> int:
+    """Return the symbol of the phrase word of `patterns` that the token `word` matches."""
+    if word in patterns.symbols or verbatim:
+        return patterns.symbols.get(word, OTHER_TOKEN)
+    if word.lower() in patterns.unknown_words:
+        return patterns.symbols[word.lower()]
+    core = word if word.isalnum() else _EDGE_PUNCTUATION.sub("", word)
+    return _find_symbol(patterns, core, verbatim) if core != word else OTHER_TOKEN
+
+
+def _build_token_patterns(
+    scorer: Scorer, boosts: Mapping[str, float], verbatim: bool
+) -> _TokenPatterns:
     phrases = _encode_phrases(scorer, boosts, verbatim)
     words, word_indices = _list_distinct_words(scorer, phrases, verbatim)
     symbols = dict(zip(dict.fromkeys(words), itertools.count(FIRST_WORD_SYMBOL)))
@@ -66,18 +106,9 @@ def match_tokens(
     for (start, end), boost in zip(bounds, boosts.values(), strict=True):
         patterns[pattern_text[start:end]] += boost
     unknown_words = {words[index] for index in word_indices[phrases.ids == UNK].tolist()}
-
-    def find_symbol(word: str) -> int:
-        if word in symbols or verbatim:
-            return symbols.get(word, OTHER_TOKEN)
-        if word.lower() in unknown_words:
-            return symbols[word.lower()]
-        core = word if word.isalnum() else _EDGE_PUNCTUATION.sub("", word)
-        return find_symbol(core) if core != word else OTHER_TOKEN
-
-    text_words, indices = _list_distinct_words(scorer, encoded, verbatim)
-    text_symbols = np.array([*map(find_symbol, text_words), OTHER_TOKEN], np.int32)[indices]
-    return BoostedTexts(build_automaton(patterns), text_symbols, encoded.offsets)
+    symbols_by_id = np.zeros(len(scorer.model.vocabulary), np.int32)
+    symbols_by_id[:FIRST_WORD] = OTHER_TOKEN
+    return _TokenPatterns(build_automaton(patterns), symbols, unknown_words, symbols_by_id)
 
 
 def match_characters(
@@ -92,7 +123,7 @@ def match_characters(
 
     A text may be part of a hypothesis; `is_first` and `is_last` flag those that start and end one.
     """
-    automaton = build_character_automaton(scorer, boosts, verbatim)
+    automaton = get_character_automaton(scorer, boosts, verbatim)
     padded = [
         " " * starts + text + " " * ends + "\0"
         for text, starts, ends in zip(texts, is_first.tolist(), is_last.tolist(), strict=True)
@@ -105,10 +136,16 @@ def match_characters(
     return BoostedTexts(automaton, symbols[symbols != 0], np.append(0, ends - np.arange(len(ends))))
 
 
-def build_character_automaton(
+def get_character_automaton(
     scorer: Scorer, boosts: Mapping[str, float], verbatim: bool
 ) -> BoostAutomaton:
     """Return the automaton that matches `boosts` in the result of `to_match_bytes`."""
+    return prepare_boosts(scorer, boosts).get_derived(_build_character_automaton, scorer, verbatim)
+
+
+def _build_character_automaton(
+    scorer: Scorer, boosts: Mapping[str, float], verbatim: bool
+) -> BoostAutomaton:
     encoded = _encode_phrases(scorer, boosts, verbatim)
     typed_phrases = [fold_case(text, scorer.tokenizer.case) for text in encoded.source.texts]
     phrases = list(zip(typed_phrases, boosts.values(), strict=True))
@@ -151,11 +188,14 @@ def subtract_boosted_spelling_costs(
 
     The caller has supplied that spelling, so the model need not predict it.
     """
-    phrases = [phrase for phrase, boost in boosts.items() if boost > 0]
-    encoded = scorer.encode_texts(phrases, False, verbatim, "boosts")
-    if not (boosted_words := set(find_unknown_words(scorer, encoded, verbatim)[1])):
+    boosted_words = prepare_boosts(scorer, boosts).get_derived(
+        _list_boosted_words, scorer, verbatim
+    )
+    if not boosted_words:
         return
     indices, words = find_unknown_words(scorer, candidates, verbatim)
+    if boosted_words.isdisjoint(words):
+        return
     indices = indices[np.array([word in boosted_words for word in words], np.bool_)]
     arguments = scorer.model.vocabulary.character_model, get_class_table(), candidates.source.utf8
     costs = [
@@ -166,6 +206,13 @@ def subtract_boosted_spelling_costs(
     np.subtract.at(candidates.text_counts[:, SPELLING_COST], rows, np.array(costs, np.int64))
 
 
+def _list_boosted_words(scorer: Scorer, boosts: Mapping[str, float], verbatim: bool) -> set[str]:
+    """Return the unknown words of the phrases with positive `boosts`."""
+    phrases = [phrase for phrase, boost in boosts.items() if boost > 0]
+    encoded = scorer.encode_texts(phrases, False, verbatim, "boosts")
+    return set(find_unknown_words(scorer, encoded, verbatim)[1])
+
+
 def find_unknown_words(
     scorer: Scorer, encoded: EncodedBatch, verbatim: bool
 ) -> tuple[Int64Array, list[str]]:
@@ -173,7 +220,10 @@ def find_unknown_words(
 
     The texts are in lower case, unless `verbatim`.
     """
-    indices = np.flatnonzero((encoded.ids == UNK) & (encoded.spans[:, 0] != SUFFIX_SPAN))
+    [indices] = (encoded.ids == UNK).nonzero()
+    if not len(indices):
+        return indices, []
+    indices = indices[encoded.spans[indices, 0] != SUFFIX_SPAN]
     words = encoded.get_surface_forms(indices)
     if words and not verbatim:
         composed = compose_marks("\0".join(words), scorer.limits.max_combining_marks)
@@ -196,6 +246,14 @@ def _encode_phrases(scorer: Scorer, boosts: Mapping[str, float], verbatim: bool)
     return phrases
 
 
+def _get_normalized_words(scorer: Scorer, ids: list[int], verbatim: bool) -> list[str]:
+    """Return the words with `ids`, with composed marks and one apostrophe unless `verbatim`."""
+    words = scorer.model.vocabulary.get_words(ids)
+    if words and not verbatim:
+        return normalize_apostrophes(compose_marks("\n".join(words), None)).split("\n")
+    return words
+
+
 def _list_distinct_words(
     scorer: Scorer, encoded: EncodedBatch, verbatim: bool
 ) -> tuple[list[str], Int32Array]:
@@ -206,9 +264,7 @@ def _list_distinct_words(
     indices = np.full(len(encoded.ids), -1, np.int32)
     is_known = (encoded.ids >= FIRST_WORD) & (encoded.spans[:, 0] != SUFFIX_SPAN)
     known_ids, indices[is_known] = np.unique(encoded.ids[is_known], return_inverse=True)
-    words = scorer.model.vocabulary.get_words(known_ids.tolist())
-    if words and not verbatim:
-        words = normalize_apostrophes(compose_marks("\n".join(words), None)).split("\n")
+    words = _get_normalized_words(scorer, known_ids.tolist(), verbatim)
     unknown_indices, unknown_words = find_unknown_words(scorer, encoded, verbatim)
     numbers = dict(zip(dict.fromkeys(unknown_words), itertools.count(len(words))))
     indices[unknown_indices] = [numbers[word] for word in unknown_words]

@@ -7,11 +7,22 @@ from msgspec import Meta, Struct
 
 from ngramd.errors import InputError, LimitError
 from ngramd.schema.limits import Limits
+from ngramd.schema.request_limits import check_option_limits
 from ngramd.schema.requests import MAX_WEIGHT, PositiveInt, RankOptions, Weight, describe_field
-from ngramd.schema.results import Id, Result, SkippedCount, Status, Terms, Token, TopLevelResult
+from ngramd.schema.results import (
+    Id,
+    Result,
+    SkippedCount,
+    Status,
+    Terms,
+    Token,
+    TopLevelResult,
+    Word,
+)
 
 MAX_BEAM = 100_000
 MAX_LABELS = 100_000
+DEFAULT_MAX_DELAY = 150  # frames; 3 s of wav2vec2's
 MAX_LABEL_CHARACTERS = 256  # the longest piece of GPT-2 has 128
 MAX_TOTAL_LABEL_CHARACTERS = 64 * MAX_LABELS
 
@@ -22,6 +33,11 @@ Labels: TypeAlias = Annotated[
         "may be nested by language. `|`, a space or `<space>` separates words, the marks of "
         "subword pieces are detected, and a special label such as `<unk>` is never output."
     ),
+]
+MaxDelay: TypeAlias = Annotated[
+    int,
+    Meta(ge=0, le=1_000_000),
+    describe_field("The number of frames after which a word is stable even if it is in doubt."),
 ]
 
 
@@ -125,6 +141,23 @@ class DecodeCtcRequest(CtcOptions, kw_only=True):
         list[list[float]],
         describe_field("For each frame, the natural log probability or the logit of each label."),
     ]
+    partial: Annotated[
+        bool,
+        describe_field(
+            "More frames will follow: add `stable_text` and `stable_frames` to the result. Send "
+            "the last frames with `eos` true instead."
+        ),
+    ] = False
+    max_delay: MaxDelay = DEFAULT_MAX_DELAY
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.partial and (self.eos or self.following is not None):
+            raise InputError(
+                "partial means that more frames follow, so it excludes eos=true and following. "
+                "Send those with the last frames, without partial.",
+                "partial",
+            )
 
     def attach_array(self, log_probs: Any) -> Self:
         """Set the field `log_probs` to the array-like `log_probs`, unvalidated, and return self."""
@@ -132,7 +165,7 @@ class DecodeCtcRequest(CtcOptions, kw_only=True):
         return self
 
     def check_limits(self, limits: Limits) -> None:
-        self._check_option_limits(limits, "max_decode_top_k")
+        check_option_limits(self, limits, "max_decode_top_k")
         limits.check_limit("max_ctc_beam", self.beam, "beam", "beam")
 
 
@@ -142,14 +175,6 @@ class ManifestRecord(Struct, gc=False):
     file: str
     id: Id | None = None
     reference: str | None = None
-
-
-class Word(Result):
-    """A word of a transcript, which spans the frames from `start` up to but excluding `end`."""
-
-    text: str
-    start: int
-    end: int
 
 
 class Transcript(Result):
@@ -170,10 +195,26 @@ class Transcript(Result):
     skipped: SkippedCount = 0
 
 
+class PartialTranscript(Result):
+    """The text of a stream so far. `text` is `stable_text` followed by the tentative words.
+
+    `stable_text` only grows, and covers the first `stable_frames`. `new_words` are those that the
+    last chunk added to it.
+    """
+
+    stable_text: str
+    text: str
+    stable_frames: int
+    new_words: list[Word]
+
+
 class CtcDecoding(TopLevelResult):
     """Transcripts, best first. `greedy` is the text of each frame's most probable label.
 
     `exact` is false if a hypothesis was pruned, and `beam` is then the beam that was used.
+
+    With `partial`, the best transcript starts with `stable_text`, which covers the first
+    `stable_frames`. Append that text to `context` after a space, and resend only the other frames.
     """
 
     ranking: list[Transcript]
@@ -181,3 +222,5 @@ class CtcDecoding(TopLevelResult):
     exact: bool
     beam: int | None = None
     id: Id | None = None
+    stable_text: str | None = None
+    stable_frames: int | None = None

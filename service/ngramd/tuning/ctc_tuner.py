@@ -11,8 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from ngramd.common.arrays import Array
-from ngramd.decoding.ctc.decoder import decode_emissions, validate_matrix
 from ngramd.decoding.ctc.emissions import read_emissions
+from ngramd.decoding.ctc.prepared import PreparedDecoder, validate_matrix
 from ngramd.errors import InputError
 from ngramd.schema.ctc import CtcDecoding, CtcTuneOptions
 from ngramd.schema.results import Terms, Tuning, WordErrors
@@ -103,13 +103,15 @@ def _decode_utterances(
     """
     lm_weight, word_bonus, oov_penalty = weights
     options = replace(options, lm_weight=lm_weight, word_bonus=word_bonus, oov_penalty=oov_penalty)
-    nbest_options, results = replace(options, top_k=POOLED_TRANSCRIPT_COUNT), []
+    decoder = PreparedDecoder(scorer, options)
+    nbest_decoder = PreparedDecoder(scorer, replace(options, top_k=POOLED_TRANSCRIPT_COUNT))
+    results = []
     for matrix, transcripts in zip(matrices, pooled, strict=True):
         emissions = read_emissions(matrix, options)
-        for transcript in decode_emissions(scorer, emissions, nbest_options).ranking:
+        for transcript in nbest_decoder.decode_emissions(emissions).ranking:
             if transcript.total is not None and transcript.terms:
                 transcripts.setdefault(transcript.text, transcript.terms)
-        results.append(decode_emissions(scorer, emissions, options))
+        results.append(decoder.decode_emissions(emissions))
     return results
 
 

@@ -66,3 +66,37 @@ def test_json_request_selects_vocabulary_of_language(client):
     assert response.json["ranking"][0]["text"] == "the boat"
     response = client.post(PATH, json=body)
     assert (response.status_code, "Set language" in response.text) == (422, True)
+
+
+def test_partial_requests_give_text_of_whole_utterance(client):
+    log_probs = make_emissions("the {gb}oat__ drifts_ slowly ____" * 8)
+    texts, first_frame, tail_lengths = [], 0, []
+
+    def post_frames(end, **fields):
+        fields |= {"labels": LABELS, "context": " ".join(texts)}
+        data = {"log_probs": (io.BytesIO(to_npy(log_probs[first_frame:end])), "frames.npy")}
+        return client.post(PATH, data=data | {"options": json.dumps(fields)}).json
+
+    for end in range(16, len(log_probs), 16):
+        result = post_frames(end, partial=True)
+        assert result["ranking"][0]["text"].startswith(result["stable_text"])
+        texts += result["stable_text"].split()
+        first_frame += result["stable_frames"]
+        tail_lengths.append(end - first_frame)
+    result = post_frames(len(log_probs), eos=True)
+
+    assert "stable_text" not in result
+    assert [*texts, *result["ranking"][0]["text"].split()] == [
+        "the",
+        "boat",
+        "drifts",
+        "slowly",
+    ] * 8
+    assert max(tail_lengths) < 32
+
+
+@pytest.mark.parametrize("fields", [{"eos": True}, {"following": "drifts"}])
+def test_partial_request_with_end_of_utterance_returns_problem(client, fields):
+    body = {"log_probs": LOG_PROBS.tolist(), "labels": LABELS, "partial": True} | fields
+    response = client.post(PATH, json=body)
+    assert (response.status_code, "without partial" in response.text) == (422, True)

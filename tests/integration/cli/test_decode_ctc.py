@@ -6,6 +6,9 @@ import pytest
 import ngramd
 from tests.emissions import LABELS, make_emissions
 
+# "b" has the probability 0.375, so the odds of an error are 0.4 * (-ln 0.375) ** 0.65 = 0.395.
+BOAT_CONFIDENCE = pytest.approx(1 / 1.395, abs=1e-3)
+
 
 @pytest.fixture
 def arguments(model_path, tmp_path):
@@ -34,7 +37,28 @@ def test_decode_ctc_directory_prints_json_with_word_frames(run_command, argument
     output = run_command("decode-ctc", arguments[0], tmp_path / "audio", *arguments[2:], "--json")
     first, second = map(json.loads, output.stdout.splitlines())
     assert (first["id"], second["greedy"]) == (str(tmp_path / "audio/1.npy"), "the river")
-    assert first["ranking"][0]["words"][1] == {"text": "boat", "start": 4, "end": 8}
+    word = first["ranking"][0]["words"][1]
+    assert word == {"text": "boat", "start": 4, "end": 8, "confidence": BOAT_CONFIDENCE}
+
+
+def test_decode_ctc_ctm_prints_seconds_and_confidences(run_command, arguments):
+    def read_second_line(*options):
+        lines = run_command("decode-ctc", *arguments, "--ctm", *options).stdout.splitlines()
+        assert [line.split()[4] for line in lines] == ["the", "boat", "the", "river"]
+        *fields, confidence = lines[1].split()
+        return [*fields, float(confidence)]
+
+    assert read_second_line() == ["first", "1", "0.080", "0.080", "boat", BOAT_CONFIDENCE]
+    assert read_second_line("--frame-seconds", "0.04")[2:4] == ["0.160", "0.160"]
+
+
+@pytest.mark.parametrize(
+    "options", [["--json"], ["--frame-seconds", "0"], ["--frame-seconds", "nan"]]
+)
+def test_decode_ctc_ctm_with_invalid_option_is_usage_error(run_command, arguments, options):
+    assert (
+        options[0] in run_command("decode-ctc", *arguments, "--ctm", *options, exit_code=2).stderr
+    )
 
 
 def test_decode_ctc_reads_tuned_weights_and_options_override_them(

@@ -110,6 +110,16 @@ def test_decode_ctc_corrects_greedy_text_and_reports_word_frames(arpa_model):
     assert words == [("the", 2, 6), ("boat", 9, 15)]
 
 
+def test_decode_ctc_confidence_is_lower_of_acoustic_estimate_and_posterior(arpa_model):
+    best, second = arpa_model.decode_ctc(make_emissions("the {gb}oat"), LABELS, top_k=2).ranking
+    # "b" has the probability 0.375, so the odds of an error are 0.4 * (-ln 0.375) ** 0.65 = 0.395.
+    assert [word.confidence for word in best.words] == pytest.approx([1, 1 / 1.395], abs=2e-3)
+    assert [word.confidence for word in second.words] == pytest.approx(
+        [1, second.posterior], abs=2e-3
+    )
+    assert second.posterior < 0.01
+
+
 def test_decode_ctc_keeps_clearly_spoken_unknown_word(arpa_model):
     [transcript] = arpa_model.decode_ctc(make_emissions("the zo_op's"), LABELS).ranking
     assert (transcript.text, transcript.oov) == ("the zoop's", 1)

@@ -1,5 +1,6 @@
 """The command that decodes the output of a CTC acoustic model: decode-ctc."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,13 +14,13 @@ from ngramd.cli.output import (
     LAST_COLUMNS,
     Columns,
     Table,
-    check_output_flags,
     extract_columns,
     print_json,
     print_kaldi_text,
     print_word_error_rates,
 )
 from ngramd.errors import DataError, InputError
+from ngramd.formats.ctm import format_ctm
 from ngramd.formats.records.batch import ErrorLog
 from ngramd.formats.records.reader import read_records
 from ngramd.io.text_files import STANDARD_INPUT
@@ -29,6 +30,7 @@ from ngramd.schema.requests import RankList
 from ngramd.schema.results import Id, Tuning, WordErrors
 
 TRANSCRIPT_COLUMNS = ("total", "posterior", "score", "log_probability", "tokens", "oov", "status")
+DEFAULT_FRAME_SECONDS = 0.02
 TERM_COLUMNS = ("spelling_cost", "words", "boost")
 
 
@@ -64,6 +66,14 @@ def make_labels_option(required: bool) -> options.Decorator:
 @options.on_error
 @options.output_format
 @list_options.kaldi_text
+@list_options.ctm
+@click.option(
+    "--frame-seconds",
+    type=float,
+    default=DEFAULT_FRAME_SECONDS,
+    show_default=True,
+    help="The duration of a frame, for --ctm. The default is that of wav2vec2.",
+)
 def decode_emission_files(
     model_path: Path,
     files: tuple[Path, ...],
@@ -74,6 +84,8 @@ def decode_emission_files(
     as_json: bool,
     header: bool | None,
     kaldi_text: bool,
+    ctm: bool,
+    frame_seconds: float,
     **request: Any,
 ) -> None:
     """Turn the output of a CTC acoustic model into text.
@@ -86,21 +98,26 @@ def decode_emission_files(
     {"file": "utt-1.npy", "id": "utt-1", "reference": "he went to the store"}
 
     Prints one row per transcript: id (or else the file), rank, total, posterior, score,
-    log_probability, tokens, oov, status, text, skipped. --json adds the frames of each word.
+    log_probability, tokens, oov, status, text, skipped. --json adds the frames and the confidence
+    of each word.
     """
-    check_output_flags(as_json, kaldi_text)
+    list_options.check_exclusive_flags(json=as_json, kaldi_text=kaldi_text, ctm=ctm)
+    if not 0 < frame_seconds < math.inf:
+        raise click.BadParameter("It must be a positive number.", param_hint="--frame-seconds")
     model = list_options.load_mixture(model_path, components)
     request = list_options.apply_weights_file(request, weights_path)
     label_options = _read_labels(model, labels_path, request)
-    request["labels"] = label_options.labels
+    decoder = ngramd.CtcDecoder(model, label_options.get_label_names(), **request)
     table, errors = Table(header), WordErrors()
     for utterance in read_utterances(files, label_options, on_error):
-        result = model.decode_ctc(utterance.log_probs, **request)
+        result = decoder.decode(utterance.log_probs)
         result.id, ranking = utterance.id, result.ranking
         if as_json:
             print_json([result])
         elif kaldi_text:
             print_kaldi_text([(str(result.id), ranking[0].text)])
+        elif ctm:
+            click.echo(format_ctm(result.id, ranking[0].words, frame_seconds), nl=False)
         else:
             columns: Columns = {
                 "id": [str(result.id)] * len(ranking),

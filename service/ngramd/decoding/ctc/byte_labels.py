@@ -8,6 +8,7 @@ from ngramd.tokenization.characters import BYTE_TOKENS
 from ngramd.tokenization.word_marks import WORD_START
 
 BYTE_VALUES = {token: byte for byte, token in enumerate(BYTE_TOKENS)}  # SentencePiece's fallback
+ESCAPED_CONTINUATION_BYTE = re.compile("[\udc80-\udcbf]")
 ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _CONTINUATION_BYTES = range(0x80, 0xC0)
 _THREE_BYTE_LEADS = range(0xE0, 0xF0)

@@ -15,6 +15,7 @@ import numpy as np
 from ngramd.common.arrays import Float64Array, Int64Array
 from ngramd.decoding.ctc.labels import is_special
 from ngramd.errors import InputError
+from ngramd.schema.ctc import CtcOptions
 from ngramd.tokenization.word_marks import is_separator
 
 
@@ -45,6 +46,7 @@ MIN_TOP_LABELS = 5
 MIN_EDGE_FRACTION = 0.3  # in the first or last column
 MIN_INNER_FRACTION = 0.45
 CONFIDENT_LOG_PROB = math.log(0.8)
+MIN_STREAM_FRAMES = 50  # for which a stream waits if the names leave the blank in doubt
 
 
 class Columns(NamedTuple):
@@ -86,6 +88,17 @@ def can_match_columns(names: Sequence[str], column_count: int) -> bool:
     if column_count == len(names) + len(_ADDED_TOKENS):
         return not _PAD_NAMES.isdisjoint(names) and not any(n in names for n in _ADDED_TOKENS)
     return column_count <= len(names) + 1
+
+
+def can_detect_blank(options: CtcOptions, shape: tuple[int, ...]) -> bool:
+    """Return whether the first frames of a stream, a matrix of `shape`, suffice for its blank."""
+    frame_count, column_count = shape
+    if options.blank_index is not None or frame_count >= MIN_STREAM_FRAMES:
+        return True
+    names = options.get_label_names()
+    if column_count == len(names) + 1 or not _BARE_BLANKS.isdisjoint((names[0], names[-1])):
+        return False
+    return not _BRACKETED_BLANKS.isdisjoint(names)
 
 
 def _normalize_index(blank_index: int | None, column_count: int) -> int | None:

@@ -11,6 +11,7 @@ from msgspec import Meta
 from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.decoding.ctc.columns import Columns, can_match_columns, match_columns
 from ngramd.errors import InputError
+from ngramd.jit import non_allocating_kernel
 from ngramd.schema.ctc import CtcOptions
 from ngramd.schema.validation import format_value, is_collection, validate_value
 
@@ -31,8 +32,7 @@ class Emissions(NamedTuple):
 
 def read_emissions(matrix: Array, options: CtcOptions) -> Emissions:
     """Return `matrix`, a result of `to_matrix`, normalized and matched to `options.labels`."""
-    log_probs = _normalize_frames(matrix)
-    top_columns = log_probs.argmax(axis=1)
+    log_probs, top_columns = normalize_frames(matrix)
     columns = match_columns(options.get_label_names(), options.blank_index, log_probs, top_columns)
     # A matrix without frames may have another width.
     return Emissions(log_probs.reshape(-1, len(columns.names)), top_columns, columns)
@@ -105,7 +105,7 @@ def split_batch(logits: Any, lengths: Any, label_names: Sequence[str]) -> list[A
         except InputError as error:
             raise InputError(f"logits[{index}]: {error}", "logits") from None
     if lengths is None:
-        return matrices
+        return [matrix[:0] if len(matrix) and is_padding(matrix) else matrix for matrix in matrices]
     frame_counts = validate_value(lengths, list[Annotated[int, Meta(ge=0)]], "lengths")
     if len(frame_counts) != len(matrices):
         message = f"lengths has {len(frame_counts)} items, but logits has {len(matrices)}."
@@ -133,31 +133,72 @@ def _to_array(values: Any) -> Array:
     return array
 
 
-def _normalize_frames(matrix: Array) -> Float64Array:
-    """Return `matrix` as natural log probabilities, converting it from logits or probabilities.
+def normalize_frames(matrix: Array) -> tuple[Float64Array, Int64Array]:
+    """Return `matrix` as natural log probabilities, and the most probable column of each frame.
 
-    Trailing frames of padding are omitted.
+    Logits and probabilities are converted, and trailing frames of padding are omitted.
     """
     log_probs = np.array(_remove_padding(matrix), np.float64, order="C")
-    peaks = log_probs.max(axis=1)
-    if not np.isfinite(peaks).all():
-        frame = int(np.isfinite(peaks).argmin())
-        actual = "only -inf" if peaks[frame] < 0 else "NaN" if np.isnan(peaks[frame]) else "inf"
-        message = f"log_probs has {actual} in frame {frame}. Check the acoustic model's output."
-        raise InputError(message, "log_probs")
+    top_columns = np.empty(len(log_probs), np.int64)
+    valid_count, is_normalized = _scan_frames(log_probs, top_columns)
+    if valid_count < len(log_probs):
+        peak = log_probs[valid_count].max()
+        actual = "only -inf" if peak < 0 else "NaN" if np.isnan(peak) else "inf"
+        message = f"log_probs has {actual} in frame {valid_count}."
+        raise InputError(f"{message} Check the acoustic model's output.", "log_probs")
+    if is_normalized:
+        return log_probs, top_columns
     with np.errstate(over="ignore", divide="ignore"):
-        if _are_distributions(np.exp(log_probs)):
-            return log_probs
-        if log_probs.min() >= 0 and _are_distributions(log_probs):
-            return np.log(log_probs)
-        for scale, factor in _OTHER_SCALES.items():
-            # In a few frames, logits can resemble another scale by chance.
-            if len(log_probs) > 8 and _are_distributions(np.exp(log_probs * factor)):
-                message = f"log_probs holds {scale}. Multiply it by {factor:.6g} for natural logs."
-                raise InputError(message, "log_probs")
-        log_probs -= peaks[:, None]
+        if log_probs[0].min() >= 0 and log_probs.min() >= 0 and _are_distributions(log_probs):
+            return np.log(log_probs), top_columns
+        # In a few frames, logits can resemble another scale by chance.
+        if len(log_probs) > 8:
+            _reject_other_scales(log_probs)
+        log_probs -= log_probs[np.arange(len(log_probs)), top_columns, None]
         log_probs -= np.log(np.exp(log_probs).sum(axis=1, keepdims=True))
-    return log_probs
+    return log_probs, top_columns
+
+
+@non_allocating_kernel
+def _scan_frames(log_probs: Float64Array, top_columns: Int64Array) -> tuple[int, bool]:
+    """Write the argmax of each frame to `top_columns`, up to one without a finite maximum.
+
+    Returns the count of those frames, and whether they all hold natural log probabilities.
+    """
+    # Together, the values below this have a twentieth of the tolerance.
+    min_log_prob = math.log(NORMALIZATION_TOLERANCE / 20 / log_probs.shape[1])
+    is_normalized = True
+    for frame in range(len(log_probs)):
+        peak = -math.inf
+        total = 0.0
+        for column in range(log_probs.shape[1]):
+            value = log_probs[frame, column]
+            if not value <= min(peak, min_log_prob):
+                if not value < math.inf:
+                    return frame, False
+                if is_normalized and value > min_log_prob:
+                    total += math.exp(value)
+                if value > peak:
+                    peak = value
+                    top_columns[frame] = column
+        if peak == -math.inf:
+            return frame, False
+        is_normalized &= abs(total - 1) <= NORMALIZATION_TOLERANCE
+    return len(log_probs), is_normalized
+
+
+def _reject_other_scales(log_probs: Float64Array) -> None:
+    """Raise an InputError if `log_probs` holds log probabilities in one of _OTHER_SCALES."""
+    for scale, factor in _OTHER_SCALES.items():
+        if all(_are_distributions(np.exp(rows * factor)) for rows in (log_probs[:1], log_probs)):
+            message = f"log_probs holds {scale}. Multiply it by {factor:.6g} for natural logs."
+            raise InputError(message, "log_probs")
+
+
+def is_padding(matrix: Array) -> bool:
+    """Return whether the non-empty `matrix` holds only one of PADDING_VALUES."""
+    value = matrix[0, 0]
+    return value in PADDING_VALUES and matrix.shape[1] > 1 and bool((matrix == value).all())
 
 
 def _remove_padding(matrix: Array) -> Array:

@@ -39,7 +39,8 @@ HYPOTHESIS = np.dtype(
         ("acoustic_score", np.float64),  # the log sum of the next two
         ("blank_score", np.float64),  # of the alignments that end in a blank
         ("label_score", np.float64),  # of those that end in `label`
-        ("entry_score", np.float64),  # the largest term of `label_score`
+        ("incoming_score", np.float64),  # of those in which `label` starts in the current frame
+        ("entry_score", np.float64),  # the largest term of `incoming_score`
         ("prior", np.float64),  # the weighted terms of the completed units, words and boosts
         ("lookahead", np.float64),  # an estimate of those of the open unit
         ("closing_score", np.float64),  # those of the open unit if it ends here, or NaN
@@ -47,7 +48,8 @@ HYPOTHESIS = np.dtype(
         ("spelling_state", np.int64),
         ("text_hash", np.int64),
         ("state_hash", np.int64),
-        ("state_row", np.int32),  # of the model state; the next row has the state after closing
+        ("state_row", np.int32),  # of the model state
+        ("closed_state_row", np.int32),  # of the state after the open unit, if that is scored
         ("trie_node", np.int32),  # of the open unit, or NO_NODE outside the vocabulary
         ("boost_node", np.int32),
         ("label", np.int32),
@@ -56,11 +58,12 @@ HYPOTHESIS = np.dtype(
         ("blank_start", np.int32),  # the frame at which those blanks start
         ("parent_trace", np.int32),  # with `parent_end`, for a `label_trace` yet to be stored
         ("parent_end", np.int32),
+        ("is_runner_up", np.bool_),  # a hypothesis with the same states has a higher score
+        ("is_diverged", np.bool_),  # it contradicts the stable text of a stream
     ],
     align=True,
 )
 SPELLING_CACHE_ENTRY = np.dtype([("key", np.int64), ("cost", np.float64), ("state", np.int64)])
-NEGLIGIBLE_LOG_RATIO = -37.0  # adding a term this much smaller does not change a float64
 
 
 class Fusion(NamedTuple):
@@ -73,15 +76,6 @@ class Fusion(NamedTuple):
     lm_weight: float
     word_bonus: float
     oov_penalty: float
-
-
-@inline
-def add_logs(left: float, right: float) -> float:
-    """Return log(exp(`left`) + exp(`right`))."""
-    larger, smaller = max(left, right), min(left, right)
-    if smaller - larger > NEGLIGIBLE_LOG_RATIO:
-        return larger + math.log(1.0 + math.exp(smaller - larger))
-    return larger
 
 
 @inline
@@ -107,14 +101,20 @@ def closes_unit(lexicon: LexiconArrays, previous_label: int, label: int) -> bool
 
 
 @inline
+def hash_label_text(lexicon: LexiconArrays, text_hash: int, label: int) -> int:
+    """Return the hash of a text with `text_hash` that is followed by the text of `label`."""
+    for i in _get_label_form_range(lexicon, label, TEXT):
+        text_hash = mix_hash(text_hash, lexicon.symbols[i])
+    return text_hash
+
+
+@inline
 def extend_text_hash(lexicon: LexiconArrays, hypothesis: Record, label: int) -> int:
     """Return the hash of the text of `hypothesis` after `label`, ignoring trailing spaces."""
     text_hash = int(hypothesis["text_hash"])
     if _starts_word(lexicon, hypothesis["label"], label):
         text_hash = mix_hash(text_hash, SPACE)
-    for i in _get_label_form_range(lexicon, label, TEXT):
-        text_hash = mix_hash(text_hash, lexicon.symbols[i])
-    return text_hash
+    return hash_label_text(lexicon, text_hash, label)
 
 
 @inline
@@ -154,7 +154,7 @@ def close_unit(states: Int64Array, hypothesis: Record) -> None:
     """Add the `closing_score` of the open unit of `hypothesis`, and open an empty unit."""
     if hypothesis["trie_node"] != ROOT:
         hypothesis["prior"] += hypothesis["closing_score"]
-        hypothesis["state_row"] += 1
+        hypothesis["state_row"] = hypothesis["closed_state_row"]
         hypothesis["state_hash"] = hash_state(states, hypothesis["state_row"])
         hypothesis["trie_node"], hypothesis["spelling_cost"] = ROOT, 0.0
         hypothesis["spelling_state"] = START_STATE
@@ -174,6 +174,16 @@ def _estimate_open_unit(fusion: Fusion, node: int, flags: int, spelling_cost: fl
     if node == ROOT:  # the next word's bonus is not added yet
         return known_score + fusion.word_bonus
     return known_score if flags & IS_UNIT else max(unknown_score, known_score)
+
+
+@inline
+def _compute_lookahead(fusion: Fusion, hypothesis: Record) -> float:
+    """Return an estimate of the terms of the open unit of `hypothesis`, and of a partial boost."""
+    boost_node = fusion.boosts.nodes[hypothesis["boost_node"]]
+    spelling_cost = 0.0 if boost_node["depth"] > 1 else hypothesis["spelling_cost"]
+    flags = fusion.lexicon.flags[hypothesis["label"]]
+    estimate = _estimate_open_unit(fusion, int64(hypothesis["trie_node"]), flags, spelling_cost)
+    return float(estimate + boost_node["lookahead"])
 
 
 @inline
@@ -204,27 +214,24 @@ def append_label(
     for i in _get_label_form_range(lexicon, label, TRIE_KEY):
         if node != NO_NODE:
             node = find_child(lexicon.trie, node, lexicon.symbols[i])
-    # Spelling takes most of the time, and can only lower the look-ahead unless there are boosts.
-    max_lookahead = _estimate_open_unit(fusion, node, flags, hypothesis["spelling_cost"])
-    if len(fusion.boosts.nodes) == 1 and hypothesis["prior"] + max_lookahead <= min_fused_score:
+    if len(fusion.boosts.nodes) > 1:
+        for i in _get_label_form_range(lexicon, label, MATCH):
+            _advance_boosts(fusion, hypothesis, int64(lexicon.symbols[i]))
+        if flags & ENDS_WORD and flags & HAS_TEXT:
+            _advance_boosts(fusion, hypothesis, ZERO + SPACE)
+    hypothesis["label"] = label
+    hypothesis["trie_node"] = node
+    hypothesis["closing_score"] = math.nan
+
+    # Spelling takes most of the time, and can only lower the look-ahead.
+    if hypothesis["prior"] + _compute_lookahead(fusion, hypothesis) <= min_fused_score:
         hypothesis["lookahead"] = -math.inf
         return
     for i in _get_label_form_range(lexicon, label, BYTES):
         byte, state = int64(lexicon.symbols[i]), hypothesis["spelling_state"]
         cost, hypothesis["spelling_state"] = _advance_spelling(fusion, spelling_cache, state, byte)
         hypothesis["spelling_cost"] += cost
-    if len(fusion.boosts.nodes) > 1:
-        for i in _get_label_form_range(lexicon, label, MATCH):
-            _advance_boosts(fusion, hypothesis, int64(lexicon.symbols[i]))
-    if flags & ENDS_WORD and flags & HAS_TEXT:
-        _advance_boosts(fusion, hypothesis, ZERO + SPACE)
-    hypothesis["label"], hypothesis["trie_node"] = label, node
-    hypothesis["closing_score"] = math.nan
-
-    boost_node = fusion.boosts.nodes[hypothesis["boost_node"]]
-    spelling_cost = 0.0 if boost_node["depth"] > 1 else hypothesis["spelling_cost"]
-    lookahead = _estimate_open_unit(fusion, node, flags, spelling_cost)
-    hypothesis["lookahead"] = lookahead + boost_node["lookahead"]
+    hypothesis["lookahead"] = _compute_lookahead(fusion, hypothesis)
 
 
 @inline
@@ -257,8 +264,12 @@ def score_open_units(
     states: Int64Array,
     hypotheses: Array,
     indices: Int64Array,
+    first_free_row: int,
 ) -> None:
-    """Set the `closing_score` and the state after closing of the `hypotheses` at `indices`."""
+    """Set the `closing_score` and the state after closing of the `hypotheses` at `indices`.
+
+    Those states are written to `states`, from `first_free_row`.
+    """
     lexicon = fusion.lexicon
     for first in range(0, len(indices), len(scorer.states)):
         batch = indices[first : first + len(scorer.states)]
@@ -271,7 +282,8 @@ def score_open_units(
         score_batch(scorer, len(batch))
         for row in range(len(batch)):
             hypothesis, log_prob = hypotheses[batch[row]], floor_log_prob(scorer.log_probs[0, row])
-            copy_state(states, hypothesis["state_row"] + 1, scorer.states, row)
+            hypothesis["closed_state_row"] = first_free_row + first + row
+            copy_state(states, hypothesis["closed_state_row"], scorer.states, row)
             hypothesis["closing_score"] = fusion.lm_weight * log_prob
             if _get_unit(lexicon, hypothesis) == UNK:
                 spelling_cost = _compute_spelling_cost(fusion, spelling_cache, hypothesis)

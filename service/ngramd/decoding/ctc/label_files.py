@@ -1,5 +1,6 @@
 """Reading the files in which speech toolkits list the labels of an acoustic model."""
 
+import copy
 import itertools
 import json
 import os
@@ -7,11 +8,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ngramd.common.caching import memoize
 from ngramd.decoding.ctc.columns import BLANK_NAME
 from ngramd.errors import DataError
 from ngramd.io.text_files import get_display_name, read_lines
 from ngramd.schema.validation import validate_path
 
+MAX_CACHE_BYTES = 16 << 20
 _JSON_START = re.compile(r'\s*[\[{]\s*"[^\n]*"')
 _NUMBERED_LINE = re.compile(r"([ \t]{0,8}\S*)[ \t]{1,64}(\d{1,18})(?: #fairseq:overwrite)?\s*")
 _SCORED_LINE = re.compile(r"([^\t]+)\t-?\d+(?:\.\d+)?(?:e[-+]?\d+)?\s*")
@@ -44,6 +47,11 @@ def read_ctc_labels(path: str | os.PathLike[str]) -> Any:
 
 def parse_label_text(text: str, name: str) -> Any:
     """Return the labels in `text`, which is JSON or has one label per line. Errors cite `name`."""
+    return copy.copy(_parse_label_text(text, name))
+
+
+@memoize(MAX_CACHE_BYTES)  # each request of a stream has the same file
+def _parse_label_text(text: str, name: str) -> Any:
     text = text.removeprefix("\ufeff")
     if _JSON_START.match(text):
         return _parse_json(text, name)

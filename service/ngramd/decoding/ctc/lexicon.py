@@ -78,7 +78,7 @@ class KeyFormat(NamedTuple):
 class Lexicon(NamedTuple):
     arrays: LexiconArrays
     token_ids: Int32Array
-    label_texts: list[str]  # with a space at each word boundary
+    label_texts: list[str]  # of `list_label_texts`
     key_format: KeyFormat
     restores_case: bool = False  # whether known words are output in the case of the vocabulary
     lacks_boundaries: bool = False  # whether the model has words, and any output is a single one
@@ -141,11 +141,17 @@ def get_text_flags(label: Label) -> int:
     )
 
 
+def list_label_texts(entries: Sequence[LabelEntry]) -> list[str]:
+    """Return the text of each of `entries` and of the virtual separator, with their spaces."""
+    return [*(entry.add_spaces() for entry in entries), " "]
+
+
 def build_minimal_lexicon() -> Lexicon:
     """Return a lexicon of the blank alone, which is valid for any model."""
     trie, offsets = build_prefix_trie([""], np.zeros(1)), np.arange(FIRST_WORD + 1)
     arrays = pack_arrays([LabelEntry(0, IS_SILENT, "", "")], trie, offsets, 0.0)
-    return Lexicon(arrays, np.arange(FIRST_WORD, dtype=np.int32), [""], KeyFormat(str, False), True)
+    token_ids = np.arange(FIRST_WORD, dtype=np.int32)
+    return Lexicon(arrays, token_ids, ["", " "], KeyFormat(str, False), restores_case=True)
 
 
 def pack_arrays(

@@ -1,11 +1,14 @@
 """The lexicons of each vocabulary, cached by their labels."""
 
+import threading
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ngramd.common.arrays import Array
 from ngramd.common.caching import BoundedCache, estimate_bytes, estimate_entry_bytes
 from ngramd.decoding.ctc.columns import Columns
+from ngramd.decoding.ctc.hypotheses import SPELLING_CACHE_ENTRY
 from ngramd.decoding.ctc.labels import parse_labels
 from ngramd.decoding.ctc.lexicon import MIN_LOG_PROB, Lexicon
 from ngramd.decoding.ctc.token_lexicon import build_token_lexicon
@@ -15,6 +18,14 @@ from ngramd.scoring.scorer import Scorer
 from ngramd.vocabulary.vocabulary import Vocabulary
 
 MAX_CACHE_BYTES = 32 << 20  # for each vocabulary; 50,000 subword labels take about 11 MB
+SPELLING_CACHE_SIZE = 1 << 14
+
+
+class _ThreadCaches(threading.local):
+    """Kernels write to these without a lock, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.spelling_costs = np.zeros(SPELLING_CACHE_SIZE, SPELLING_CACHE_ENTRY)
 
 
 class _VocabularyLexicons:
@@ -50,6 +61,16 @@ def _estimate_word_entry_bytes(columns: Columns, lexicon: Lexicon) -> int:
 
 
 _lexicons: WeakKeyDictionary[Vocabulary, _VocabularyLexicons] = WeakKeyDictionary()
+_thread_caches: WeakKeyDictionary[Vocabulary, _ThreadCaches] = WeakKeyDictionary()
+
+
+def get_spelling_cache(scorer: Scorer) -> Array:
+    """Return the calling thread's cache of spelling costs under the vocabulary of `scorer`."""
+    vocabulary = scorer.model.vocabulary
+    caches = _thread_caches.get(vocabulary)
+    if caches is None:
+        caches = _thread_caches.setdefault(vocabulary, _ThreadCaches())
+    return caches.spelling_costs
 
 
 def get_lexicon(scorer: Scorer, columns: Columns) -> Lexicon:

@@ -58,6 +58,8 @@ def check_phonetic_letters(text: str, vocabulary: Vocabulary) -> None:
 
     Such labels pass `check_spelling`, because they include most Latin letters.
     """
+    if text.isascii():
+        return
     letters = sorted(set(_PHONETIC_LETTER.findall(text)))
     if len(letters) < MIN_PHONETIC_LETTERS:
         return

@@ -1,13 +1,17 @@
 """Building the lexicon of a model of characters, bytes or subwords, in which a label is a unit."""
 
 import itertools
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from ngramd.common.arrays import Float64Array
-from ngramd.decoding.ctc.byte_labels import BYTE_VALUES, decode_bytes, encode_bytes
+from ngramd.decoding.ctc.byte_labels import (
+    BYTE_VALUES,
+    ESCAPED_CONTINUATION_BYTE,
+    decode_bytes,
+    encode_bytes,
+)
 from ngramd.decoding.ctc.labels import Label
 from ngramd.decoding.ctc.lexicon import (
     COUNTS_AS_WORD,
@@ -19,6 +23,7 @@ from ngramd.decoding.ctc.lexicon import (
     choose_case,
     get_text_flags,
     has_partial_characters,
+    list_label_texts,
     pack_arrays,
 )
 from ngramd.decoding.ctc.spelling_check import check_spelling, select_sample
@@ -32,7 +37,6 @@ from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK
 
 # The spelling of a byte token has no relation to the case of the byte.
 _BYTE_CHARACTERS = {token: chr(byte) * (byte < 128) for token, byte in BYTE_VALUES.items()}
-_ESCAPED_CONTINUATION_BYTE = re.compile("[\udc80-\udcbf]")
 
 
 def build_token_lexicon(scorer: Scorer, log_probs: Float64Array, labels: list[Label]) -> Lexicon:
@@ -70,7 +74,7 @@ def build_token_lexicon(scorer: Scorer, log_probs: Float64Array, labels: list[La
     return Lexicon(
         pack_arrays(entries, trie, unit_offsets, log_probs[UNK]),
         np.fromiter(itertools.chain.from_iterable(sequences), np.int32),
-        [entry.add_spaces() for entry in entries],
+        list_label_texts(entries),
         KeyFormat(str, has_bytes),
     )
 
@@ -86,7 +90,7 @@ def _split_characters(ids: dict[str, int], text: str) -> list[int]:
     As in scoring, a model without a token for the space skips it.
     """
     text = text.replace(" ", SPACE_TOKEN if SPACE_TOKEN in ids else "")
-    return [ids.get(character, UNK) for character in _ESCAPED_CONTINUATION_BYTE.sub("", text)]
+    return [ids.get(character, UNK) for character in ESCAPED_CONTINUATION_BYTE.sub("", text)]
 
 
 def _check_characters(scorer: Scorer, log_probs: Float64Array, label_text: str) -> None:

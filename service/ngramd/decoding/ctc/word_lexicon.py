@@ -21,6 +21,7 @@ from ngramd.decoding.ctc.lexicon import (
     choose_case,
     get_text_flags,
     has_partial_characters,
+    list_label_texts,
     pack_arrays,
 )
 from ngramd.decoding.ctc.spelling_check import check_spelling, select_sample
@@ -37,8 +38,8 @@ _WORD_INTERNAL_PUNCTUATION = "'’-"
 # The scripts that are written without spaces between words. Only the `whitespace` tokenizer keeps
 # Chinese and Japanese words whole.
 _SOUTHEAST_ASIAN_SCRIPTS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc" + _SOUTHEAST_ASIAN_SCRIPTS
-_UNSPACED_TEXT = regex.compile(f"[{_UNSPACED_SCRIPTS}]")
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc" + _SOUTHEAST_ASIAN_SCRIPTS
+_UNSPACED_TEXT = regex.compile(f"[{UNSPACED_SCRIPTS}]")
 
 
 class WordIndex:
@@ -89,7 +90,7 @@ class WordIndex:
         return Lexicon(
             pack_arrays(entries, trie, self._unit_offsets, self._log_probs[UNK]),
             self._token_ids,
-            [entry.add_spaces() for entry in entries],
+            list_label_texts(entries),
             key_format,
             restores_case=not case.has_two_cases and (has_bytes or folded_text != text),
             lacks_boundaries=not any(entry.flags & boundary_flags for entry in entries),
@@ -132,7 +133,7 @@ def _are_words(entries: Sequence[LabelEntry], words: Sequence[str]) -> bool:
 def _has_unspaced_words(scorer: Scorer, words: Sequence[str]) -> bool:
     """Return whether one of `words` has several characters of a script without spaces."""
     splits_at_spaces = scorer.tokenizer.name == "whitespace"
-    scripts = _UNSPACED_SCRIPTS if splits_at_spaces else _SOUTHEAST_ASIAN_SCRIPTS
+    scripts = UNSPACED_SCRIPTS if splits_at_spaces else _SOUTHEAST_ASIAN_SCRIPTS
     return bool(regex.search(f"[{scripts}]{{2}}", " ".join(words)))
 
 
