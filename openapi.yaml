@@ -1321,9 +1321,11 @@ paths:
                   status: ok
                   words:
                   - text: the
+                    confidence: 0.9972
                     start: 0
                     end: 1
                   - text: boat
+                    confidence: 0.6768
                     start: 1
                     end: 4
                 greedy: the goat
@@ -4541,6 +4543,17 @@ components:
           type: number
           exclusiveMinimum: 0
           maximum: 1.0e+100
+        partial:
+          description: 'More frames will follow: add `stable_text` and `stable_frames`
+            to the result. Send the last frames with `eos` true instead. Default:
+            `false`.'
+          type: boolean
+        max_delay:
+          description: 'The number of frames after which a word is stable even if
+            it is in doubt. Default: `150`.'
+          type: integer
+          minimum: 0
+          maximum: 1000000
     DecodeCtcForm:
       type: object
       description: The parts of a multipart body. A field of `options` may instead
@@ -4566,7 +4579,14 @@ components:
 
 
         `exact` is false if a hypothesis was pruned, and `beam` is then the beam that
-        was used.'
+        was used.
+
+
+        With `partial`, the best transcript starts with `stable_text`, which covers
+        the first
+
+        `stable_frames`. Append that text to `context` after a space, and resend only
+        the other frames.'
       type: object
       properties:
         ranking:
@@ -4584,6 +4604,14 @@ components:
         id:
           anyOf:
           - type: string
+          - type: integer
+          - type: 'null'
+        stable_text:
+          anyOf:
+          - type: string
+          - type: 'null'
+        stable_frames:
+          anyOf:
           - type: integer
           - type: 'null'
         model:
@@ -4816,6 +4844,17 @@ components:
             type: array
             items:
               type: number
+        partial:
+          description: 'More frames will follow: add `stable_text` and `stable_frames`
+            to the result. Send the last frames with `eos` true instead. Default:
+            `false`.'
+          type: boolean
+        max_delay:
+          description: 'The number of frames after which a word is stable even if
+            it is in doubt. Default: `150`.'
+          type: integer
+          minimum: 0
+          maximum: 1000000
       required:
       - labels
       - log_probs

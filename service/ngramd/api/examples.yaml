@@ -151,8 +151,8 @@
       oov: 0
       status: ok
       words:
-      - {text: the, start: 0, end: 1}
-      - {text: boat, start: 1, end: 4}
+      - {text: the, confidence: 0.9972, start: 0, end: 1}
+      - {text: boat, confidence: 0.6768, start: 1, end: 4}
     greedy: the goat
     exact: false
     beam: 100

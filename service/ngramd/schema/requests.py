@@ -201,9 +201,6 @@ class RankOptions(ScoringOptions, kw_only=True):
         PositiveInt | None, describe_field("The number of candidates to return; by default all.")
     ] = None
 
-    def _check_option_limits(self, limits: Limits, top_k_limit: str) -> None:
-        check_option_limits(self, limits, top_k_limit)
-
 
 class HypothesisOptions(RankOptions, kw_only=True):
     """The options of every operation whose caller supplies the hypotheses and their scores."""
