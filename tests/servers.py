@@ -21,6 +21,10 @@ HOST = "127.0.0.1"
 TIMEOUT_S = 180  # a first start compiles the kernels
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server_settings(**settings): the defaults of `serve`")
+
+
 def find_free_port():
     with socket.create_server((HOST, 0)) as probe:
         return probe.getsockname()[1]
@@ -224,12 +228,15 @@ def redis_server(start_redis):
 
 
 @pytest.fixture
-def serve(tmp_path_factory):
+def serve(request, tmp_path_factory):
     """Return a function that starts a Server, and waits until it is ready if `wait` is true."""
+    marker = request.node.get_closest_marker("server_settings")
+    default_settings = marker.kwargs if marker else {}
     with ExitStack() as servers:
 
         def start_process(*arguments, wait=True, **settings):
-            server = Server(tmp_path_factory.mktemp("server") / "log", *arguments, **settings)
+            log_path = tmp_path_factory.mktemp("server") / "log"
+            server = Server(log_path, *arguments, **(default_settings | settings))
             servers.callback(server.close)
             if wait:
                 server.wait_until_ready()

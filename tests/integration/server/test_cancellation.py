@@ -9,6 +9,8 @@ import pytest
 
 from tests.servers import wait_until
 
+pytestmark = pytest.mark.server_settings(prepare_spelling=False)  # which shortens each start
+
 # Minutes of work, so a test finishes only if the request is cancelled.
 LONG_REQUEST = json.dumps({"samples": 10**6, "max_tokens": 1000, "temperature": 50, "top_p": 0.99})
 

@@ -12,6 +12,8 @@ from benchmarks.largest_requests import generate_largest_requests
 from tests.load_generator import LoadGenerator
 from tests.servers import HOST, TIMEOUT_S, is_listening, wait_until
 
+pytestmark = pytest.mark.server_settings(prepare_spelling=False)  # which shortens each start
+
 
 @pytest.mark.parametrize("policy", ["auto", "always"])
 def test_redis_faults_fail_no_request(serve, redis_server, trigram_model, policy):
@@ -116,6 +118,7 @@ def test_idle_and_slow_connections_block_no_request_and_time_out(serve, trigram_
     assert load.results.keys() == {"correct"}
 
 
+@pytest.mark.server_settings(prepare_spelling=True)
 def test_largest_requests_finish_under_memory_limit_while_others_are_served(serve, trigram_model):
     server = serve(trigram_model.stored.file.path)
     [worker] = server.workers

@@ -3,9 +3,12 @@ import os
 import subprocess
 import sys
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.servers import HOST, TIMEOUT_S, wait_until
+
+pytestmark = pytest.mark.server_settings(prepare_spelling=False)  # which shortens each start
 
 KEY_HEADER = {"Authorization": "Bearer s3cret"}
 

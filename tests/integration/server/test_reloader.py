@@ -11,6 +11,8 @@ import ngramd
 from tests.load_generator import LoadGenerator
 from tests.servers import wait_until
 
+pytestmark = pytest.mark.server_settings(prepare_spelling=False)  # which shortens each start
+
 
 @pytest.fixture(scope="module")
 def versions(fixtures_directory, tmp_path_factory):
@@ -37,6 +39,7 @@ def read_model_bytes(model):
     return model.stored.file.path.read_bytes()
 
 
+@pytest.mark.server_settings(prepare_spelling=True)
 def test_twenty_swaps_fail_no_request(serve, redis_server, versions, served_path):
     server = serve(served_path, workers=2, watch_interval_s=0.01, redis_url=redis_server.url)
     with LoadGenerator(server, *versions) as load:
@@ -57,6 +60,7 @@ def list_deleted_files(server):
     return [line for line in lines if line.endswith("live.ngram (deleted)")]
 
 
+@pytest.mark.server_settings(prepare_spelling=True)
 def test_every_process_closes_the_first_model_after_a_swap(
     serve, versions, served_path, arpa_model
 ):
@@ -79,6 +83,7 @@ def get_metrics_text(server):
     return server.request("GET", "/metrics").body.decode()
 
 
+@pytest.mark.server_settings(prepare_spelling=True)
 def test_invalid_file_is_logged_and_last_valid_model_is_served(serve, versions, served_path):
     server = serve(served_path, watch_interval_s=0.01)
     valid_content = read_model_bytes(versions[1])
@@ -101,6 +106,7 @@ def test_invalid_file_is_logged_and_last_valid_model_is_served(serve, versions, 
     assert "checksum" in server.find_log_entries("The new file is rejected")[1]["message"]
 
 
+@pytest.mark.server_settings(prepare_spelling=True)
 def test_overwrite_in_place_gives_no_wrong_score_and_recovers(serve, versions, served_path):
     server = serve(served_path, workers=2, watch_interval_s=0.01)
     with LoadGenerator(server, *versions) as load:

@@ -12,6 +12,8 @@ from ngramd.server.runner import check_access, check_port_available, create_list
 from ngramd.server.settings import Address, Settings, SettingsError
 from tests.servers import HOST, TIMEOUT_S, find_free_port, wait_until
 
+pytestmark = pytest.mark.server_settings(prepare_spelling=False)  # which shortens each start
+
 
 def get_startup_error(server):
     """Return the only line that `server` logs before it exits with an error."""
@@ -64,6 +66,7 @@ def test_public_address_without_keys_fails_to_start(serve):
     assert "--no-auth" in get_startup_error(serve("--bind", "0.0.0.0:0", wait=False))
 
 
+@pytest.mark.server_settings(prepare_spelling=True)
 def test_invalid_models_fail_to_start(serve, arpa_model, fixtures_directory, tmp_path):
     path = arpa_model.stored.file.path
     assert "no model" in get_startup_error(serve(wait=False))
