@@ -14,8 +14,8 @@ from benchmarks.report import Row
 from benchmarks.servers import Server, measure_latency_ms, serve_ngramd
 from benchmarks.workspace import MODEL, Workspace
 from ngramd.api.endpoints import ENDPOINTS
+from ngramd.base_model import BaseModel
 from ngramd.io.text_files import expand_paths, read_lines
-from ngramd.model import BaseModel
 from ngramd.schema.validation import validate_struct
 from ngramd.tokenization.sentences import group_paragraphs
 

@@ -10,7 +10,7 @@ from benchmarks.interleaved_timing import measure_rates, split_into_shards
 from benchmarks.processes import pin_to_cores
 from benchmarks.report import NGRAMD, BenchmarkError, Row, compare_rates
 from benchmarks.workspace import MODEL, PROBING, Workspace, read_sentences
-from ngramd.model import BaseModel
+from ngramd.base_model import BaseModel
 from ngramd.tokenization.characters import ASCII_TOKENS, BYTE_TOKENS
 from ngramd.tokenization.factory import create_tokenizer
 

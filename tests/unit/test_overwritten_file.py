@@ -1,7 +1,9 @@
 """Overwriting the file of a loaded model, as `cp` does."""
 
+import gc
 import os
 import shutil
+import weakref
 from pathlib import Path
 
 import pytest
@@ -128,3 +130,25 @@ def test_touch_chmod_and_rename_keep_the_old_score(tmp_path):
     for change in (path.touch, lambda: path.chmod(0o400), lambda: replacement.replace(path)):
         change()
         assert (model.log_probability(TEXT), kenlm_model.score(TEXT)) == expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"context": "the"}, {"boosts": {"boat": 1}}, {"history": "a"}, {"details": True}],
+)
+@pytest.mark.parametrize("name", ["stored-word-table", "suffix-array"])
+def test_each_route_of_rank_is_refused(tmp_path, name, options):
+    model = ngramd.load(path := copy_fixture(name, tmp_path))
+    assert_calls_are_refused(
+        lambda model: model.rank([TEXT], **options), model, CHANGES["truncate"], path
+    )
+
+
+def test_deleting_a_model_unmaps_its_file(tmp_path):
+    model = ngramd.load(copy_fixture("ngram-8-bit", tmp_path))
+    model.log_probability(TEXT)
+    model.rank([TEXT], context="the")
+    memory = weakref.ref(model.stored.file.memory)
+    del model
+    gc.collect()
+    assert memory() is None

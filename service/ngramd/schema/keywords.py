@@ -8,6 +8,8 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, TypeVar, get_args
 
+from msgspec import Struct
+
 from ngramd.common.offsets import OffsetUnit
 from ngramd.errors import InputError
 from ngramd.schema.requests import Lattice, Request, Selection
@@ -176,8 +178,8 @@ def list_keywords(method: Callable[..., Any]) -> list[str]:
     return list(keywords_type.__annotations__)
 
 
-def document_keywords(request_type: type[Request]) -> Callable[[MethodT], MethodT]:
-    """Return a decorator that lists a method's keywords, fields of `request_type`, for `help`."""
+def document_keywords(request_type: type[Struct]) -> Callable[[MethodT], MethodT]:
+    """Return a decorator that adds a function's keywords, fields of `request_type`, to `help`."""
 
     def extend_docstring(method: MethodT) -> MethodT:
         fields = describe_fields(request_type)

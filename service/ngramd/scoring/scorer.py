@@ -84,7 +84,10 @@ class TextTotals(Struct, gc=False):
 
 
 class Scorer:
-    """A model and tokenizer that encode and score text within a request's limits."""
+    """A model and tokenizer that encode and score text within a request's limits.
+
+    A method that reads the model first checks that its file is unchanged.
+    """
 
     def __init__(self, model: LanguageModel, tokenizer: Tokenizer, limits: Limits) -> None:
         self.model, self.tokenizer, self.limits = model, tokenizer, limits
@@ -171,7 +174,10 @@ class Scorer:
     def get_word_scorer(self, punctuation: bool = False) -> "Scorer":
         """Return a scorer whose tokens are words, and punctuation characters if `punctuation`."""
         tokenizer = get_word_tokenizer(self.tokenizer, punctuation)
-        return self if tokenizer is self.tokenizer else Scorer(self.model, tokenizer, self.limits)
+        if tokenizer is self.tokenizer:
+            return self
+        self.model.check_file()
+        return Scorer(self.model, tokenizer, self.limits)
 
     def compute_context_state(self, context: Context, options: ContextOptions) -> ContextState:
         """Return the state after `context`, or after each context if it is a list."""
