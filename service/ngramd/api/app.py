@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from flask import Flask, Response
+from flask import Response
 from flask_cors import CORS
 
 from ngramd.api.auth import make_key_check, make_keyless_check
@@ -32,7 +32,7 @@ def create_app(
     no_auth: bool = False,
     error_model: ErrorModelOption = None,
     dictionaries: DictionariesOption = None,
-) -> Flask:
+) -> Application:
     """Return a WSGI application that serves `models`, of which the first is the default.
 
     `limits` bounds each request, and `cache` stores results. `api_keys`, `cors_origins`,

@@ -7,7 +7,7 @@ response would together take as long as ranking an n-best list.
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any
-from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import flask
 from flask import Flask
@@ -66,16 +66,32 @@ class Application(Flask):
                 for method in view.endpoint.methods:
                     self._direct_views[method, view.endpoint.path] = view
 
+    def select_wsgi_callable(self) -> WSGIApplication:
+        """Return the fastest WSGI callable that is valid while the application stays as it is."""
+        return self if self._needs_context() else self._dispatch_directly
+
     def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if self._needs_context():
+            return super().wsgi_app(environ, start_response)
+        return self._dispatch_directly(environ, start_response)
+
+    def _needs_context(self) -> bool:
+        """Return whether a hook, a signal, instrumentation or a setting applies to each request."""
+        return bool(
+            self._hooks != self._built_in_hooks
+            or any(SIGNAL_RECEIVERS)
+            or not vars(self).keys().isdisjoint(DISPATCH_METHODS)
+            or self.config["TRUSTED_HOSTS"]
+        )
+
+    def _dispatch_directly(
+        self, environ: WSGIEnvironment, start_response: StartResponse
+    ) -> Iterable[bytes]:
         view = self._direct_views.get((environ["REQUEST_METHOD"], environ.get("PATH_INFO", "")))
         if (
             view is None
             or not environ.keys().isdisjoint(CONTEXT_KEYS)
-            or self._hooks != self._built_in_hooks
-            or any(SIGNAL_RECEIVERS)
-            or not vars(self).keys().isdisjoint(DISPATCH_METHODS)
             or self._flask_views[view.endpoint.operation_id] is not view  # it was decorated
-            or self.config["TRUSTED_HOSTS"]
         ):
             return super().wsgi_app(environ, start_response)
         try:

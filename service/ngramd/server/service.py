@@ -51,7 +51,9 @@ class Service:
             self._metrics if settings.metrics else None,
             AccessLog() if settings.access_log else None,
         )
-        self.adapter = WsgiAdapter(app, settings, self.recorder, self.kernels)
+        self.adapter = WsgiAdapter(
+            app.select_wsgi_callable(), settings, self.recorder, self.kernels
+        )
 
     def start_worker(self, metrics_row: int) -> None:
         """Select `metrics_row`, and start the threads and connections that a fork does not copy."""

@@ -5,6 +5,7 @@ import weakref
 
 import flask
 import pytest
+from werkzeug.test import Client
 
 from ngramd.api.app import create_app
 from ngramd.api.endpoints import ENDPOINTS
@@ -81,6 +82,14 @@ def test_signal_is_sent(client, name):
     with getattr(flask, name).connected_to(lambda *_, **__: calls.append(name), client.application):
         assert client.get("/v1/next").status_code == 200
     assert calls == [name]
+
+
+def test_selected_callable_skips_the_context_unless_a_hook_was_registered(client, context_flags):
+    app = client.application
+    assert Client(app.select_wsgi_callable()).get("/v1/next").status_code == 200
+    app.before_request(lambda: None)
+    assert Client(app.select_wsgi_callable()).get("/v1/next").status_code == 200
+    assert context_flags == [False, True]
 
 
 def test_replaced_view_is_called(client):
