@@ -121,7 +121,7 @@ def main() -> int:
     options = {"top_k": 1, **json.loads(arguments.weights.read_bytes()), "on_error": "skip"}
     histories = Histories(options.get("history"))
 
-    def rank_batch(batch: list[Object]) -> list[Object]:
+    def rank_batch(batch: list[Object]) -> Any:
         body = {**options, "lists": histories.resume_documents(batch)}
         return post_json(url, body, arguments.timeout, arguments.retries)["results"]
 

@@ -1,9 +1,14 @@
 """The programs in examples/, against a real server."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
+
+from tests.servers import HOST, find_free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -27,6 +32,63 @@ def test_rescore_example_with_tuned_weights_prints_the_references(serve, trigram
         sys.executable, EXAMPLES / "rescore.py", serve(path).url, weights, stdin=stdin
     )
     assert output.splitlines() == [f"utt-{n} {reference}" for n in range(150)]
+
+
+def start_rescore(url, weights, lists, *arguments, api_key="secret-key-0123456789"):
+    """Start the example on `lists`, with the file `weights` as its only file."""
+    input_path = weights.with_name("lists.jsonl")
+    input_path.write_text("".join(f"{json.dumps(item)}\n" for item in lists))
+    with input_path.open() as stdin:
+        return subprocess.Popen(
+            [sys.executable, EXAMPLES / "rescore.py", url, weights, *arguments],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"NGRAMD_API_KEY": api_key},
+        )
+
+
+@pytest.fixture
+def weights(tmp_path):
+    (tmp_path / "weights.json").write_text('{"lm_weight": 0, "history_weight": 1}')
+    return tmp_path / "weights.json"
+
+
+def test_rescore_example_keeps_histories_and_reports_errors(serve, trigram_model, weights):
+    url = serve(trigram_model.path, api_keys="secret-key-0123456789").url
+    doubtful = [{"text": "zorb", "score": 0}, {"text": "zorp", "score": -0.1}]
+    lists = [{"document": "a", "candidates": ["zorp"]}, *[{"candidates": ["the"]}] * 99]
+    lists += [{"document": "a", "candidates": 1}, {"document": "a", "candidates": doubtful}]
+    lists += [{"id": "other", "document": "b", "candidates": doubtful}]
+    process = start_rescore(url, weights, lists)
+    output, errors = process.communicate()
+    assert output.splitlines()[99:] == ["100 the", "102 zorp", "other zorb"]
+    assert (process.returncode, errors) == (1, "101: candidates must be a list, got 1.\n")
+
+    process = start_rescore(url, weights, lists, api_key="wrong")
+    output, errors = process.communicate()
+    assert (process.returncode, output, errors.count("\n")) == (1, "", 1)
+    assert "401" in errors
+    assert "Bearer" in errors
+
+
+def test_rescore_example_retries_after_a_timeout(serve, trigram_model, weights):
+    server = serve(trigram_model.path)
+    [worker] = server.workers
+    worker.suspend()
+    try:
+        process = start_rescore(server.url, weights, [{"candidates": ["a"]}], "--timeout=0.5")
+        assert "timed out (retrying)" in process.stderr.readline()
+    finally:
+        worker.resume()
+    assert (process.communicate()[0], process.returncode) == ("1 a\n", 0)
+
+
+def test_rescore_example_fails_after_its_retries(weights):
+    url = f"http://{HOST}:{find_free_port()}"
+    process = start_rescore(url, weights, [{"candidates": ["a"]}], "--retries=1")
+    assert (process.communicate()[1].count("refused"), process.returncode) == (2, 1)
 
 
 def test_spell_example_keeps_capitals_and_punctuation(serve, train):

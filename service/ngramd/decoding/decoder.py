@@ -2,18 +2,18 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from ngramd.common.arrays import Float64Array, Int64Array
 from ngramd.common.cancellation import check_cancellation
-from ngramd.common.locking import cached_property
 from ngramd.decoding.arc_encoding import encode_arcs
-from ngramd.decoding.arc_symbols import ArcSymbols, split_text_symbols, split_words
+from ngramd.decoding.arc_symbols import split_text_symbols
 from ngramd.decoding.backward import PATH_BOOST, PATH_LOG_PROB, PATH_MERGED_SCORE
-from ngramd.decoding.distinct_texts import TextBounds, find_distinct_texts
+from ngramd.decoding.budget import RequestBudget
+from ngramd.decoding.distinct_texts import find_distinct_texts
 from ngramd.decoding.forward import ArcScores
 from ngramd.decoding.graph import iter_paths, measure_paths
 from ngramd.decoding.inputs import (
@@ -22,15 +22,13 @@ from ngramd.decoding.inputs import (
     read_arc_times,
     read_lattices,
 )
-from ngramd.decoding.lattice_search import SearchBounds, SearchResult, search_lattices
+from ngramd.decoding.lattice_search import SearchResult, search_lattices
 from ngramd.decoding.text_automaton import SearchedLattice
-from ngramd.decoding.word_confidences import ArcWords, PathArcs, add_words, check_word_count
-from ngramd.errors import LimitError
+from ngramd.decoding.word_confidences import PathArcs, add_words
 from ngramd.jit import kernel
 from ngramd.ranking.batching import deduct_token_budget, get_contexts, group_within_limit
 from ngramd.ranking.features import BOOST, SCORE, TOTAL, list_terms
 from ngramd.ranking.nbest import rank_lists
-from ngramd.schema.limits import UNLIMITED
 from ngramd.schema.requests import (
     CandidateItem,
     DecodeBatchRequest,
@@ -46,11 +44,9 @@ from ngramd.scoring.scorer import Scorer
 from ngramd.scoring.token_details import build_token_details
 from ngramd.tokenization.boundaries import OOV, SKIPPED, TOKENS
 
-DEFAULT_STEPS = 5_000_000  # for each list, if neither max_decode_steps nor a beam is set
 MAX_PATH_COUNT = 2**31 - 1
 # In characters of max_path_characters: the cost of a path's fields, and of tracing a short arc.
 PATH_OVERHEAD, MIN_ARC_SIZE = 200, 12
-DISTINCT_STEP_FACTOR = 8  # the search for distinct texts fails after this times max_decode_steps
 
 Options: TypeAlias = DecodeOptions | TuneOptions
 
@@ -74,11 +70,7 @@ def decode_batch(scorer: Scorer, request: DecodeBatchRequest) -> Decodings:
 
 
 def decode_lists(scorer: Scorer, lists: Sequence[DecodeList], shared: Options) -> list[Decoding]:
-    """Return the decoding of each of `lists`, under `shared` overridden by its own options.
-
-    A list's step budget is the part of max_decode_steps that earlier lists did not use, and at
-    least a fraction of that limit proportional to its number of arcs.
-    """
+    """Return the decoding of each of `lists`, under `shared` overridden by its own options."""
     if not lists:  # so that options that this model rejects are reported all the same
         decode_lists(scorer, [DecodeList([])], shared)
         return []
@@ -92,31 +84,8 @@ def decode_lists(scorer: Scorer, lists: Sequence[DecodeList], shared: Options) -
     subject, remedy = "The maximum size of the paths", "Lower top_k, or split the request."
     scorer.limits.check_limit("max_path_characters", character_count, subject, "top_k", remedy)
 
-    remaining_steps = max_steps = scorer.limits.max_decode_steps
-    steps_per_arc = max_steps / sum(len(group.arcs.graph.sources) for group in groups)
-    decodings = []
-    detail_token_count = distinct_step_count = word_count = 0
-    for group in groups:
-        beam = min(group.options.beam or UNLIMITED, UNLIMITED)
-        top_k = 1 if group.options.distinct else group.top_k
-        if max_steps != UNLIMITED:
-            bounds = SearchBounds(top_k, beam, remaining_steps, 0, steps_per_arc)
-        else:
-            min_steps = UNLIMITED if group.options.beam else DEFAULT_STEPS
-            bounds = SearchBounds(top_k, beam, 0, min_steps, 0.0)
-        result = group.search_paths(bounds)
-        remaining_steps -= result.step_count
-        if group.options.distinct and len(result.path_values):
-            result, step_count = group.search_texts(result, distinct_step_count, steps_per_arc)
-            distinct_step_count += step_count
-        if group.options.word_confidences and scorer.limits.max_path_characters != UNLIMITED:
-            word_count += group.count_path_words(result)
-            check_word_count(scorer.limits, word_count)
-        if group.options.details:
-            detail_token_count += group.count_path_tokens(result)
-            scorer.limits.check_token_count(detail_token_count, True)
-        decodings += group.build_decodings(result)
-    return decodings
+    budget = RequestBudget(scorer.limits, sum(len(group.arcs.graph.sources) for group in groups))
+    return [decoding for group in groups for decoding in group.decode_lists(budget)]
 
 
 def _iter_groups(
@@ -161,64 +130,57 @@ class _DecodeGroup:
             self.path_counts = counts.tolist()
             self.character_count = int((counts - 1.0) @ (max_sizes + PATH_OVERHEAD))
 
-    def search_paths(self, bounds: SearchBounds) -> SearchResult:
+    def decode_lists(self, budget: RequestBudget) -> list[Decoding]:
+        """Return the decoding of each list, and count the work in `budget`."""
         arcs = self.arcs
-        model, states = self.scorer.model, self.start.states
-        return search_lattices(
-            model, states, arcs.graph, arcs.ids, self.arc_scores, bounds, arcs.boosted_texts
+        options = self.options
+        result = search_lattices(
+            self.scorer.model,
+            self.start.states,
+            arcs.graph,
+            arcs.ids,
+            self.arc_scores,
+            budget.compute_path_bounds(1 if options.distinct else self.top_k, options.beam),
+            arcs.boosted_texts,
         )
+        budget.add_path_steps(result.step_count)
+        if options.distinct and len(result.path_values):
+            result = self._search_texts(result, budget)
+        if options.details:
+            budget.add_detail_tokens(int(arcs.text_counts[result.path_arcs, TOKENS].sum()))
+        arc_count = len(self.columns.texts)
+        posteriors = cast(
+            Float64Array, np.bincount(arcs.original_arcs, result.arc_posteriors, arc_count)
+        )
+        paths = self._build_paths(result)
+        if options.word_confidences and paths:
+            path_arcs = PathArcs(arcs.original_arcs[result.path_arcs], result.arc_bounds)
+            add_words(paths, path_arcs, self.columns, self.arc_times, posteriors, budget)
+        return self._build_decodings(result, paths, posteriors)
 
-    def search_texts(
-        self, result: SearchResult, used_steps: int, steps_per_arc: float
-    ) -> tuple[SearchResult, int]:
-        """Return `result` with the distinct texts of the group's one list, and the steps taken.
-
-        The request's earlier searches for texts took `used_steps`. The budget is shared as that of
-        the searches for paths is, with at least `steps_per_arc`.
-        """
-        arcs, limit = self.arcs, self.scorer.limits.max_decode_steps
-        if limit == UNLIMITED:
-            bounds = TextBounds(self.top_k, DEFAULT_STEPS, UNLIMITED)
-        else:
-            budget = max(limit - used_steps, int(steps_per_arc * len(arcs.graph.sources)), 1)
-            max_steps = min(DISTINCT_STEP_FACTOR * limit - used_steps, UNLIMITED)
-            bounds = TextBounds(self.top_k, budget, max_steps)
+    def _search_texts(self, result: SearchResult, budget: RequestBudget) -> SearchResult:
+        """Return `result` with the distinct texts of the group's one list, within `budget`."""
+        arcs = self.arcs
         symbols = split_text_symbols(self.scorer.tokenizer, self.columns.texts)
         lattice = SearchedLattice(
             arcs.graph, self.arc_scores, result.trellis, arcs.original_arcs, symbols
         )
+        bounds = budget.compute_text_bounds(self.top_k, len(arcs.graph.sources))
         texts = find_distinct_texts(self.scorer.model, lattice, result, bounds)
-        if texts.result is None:
-            raise LimitError(
-                f"The search for distinct texts exceeds {DISTINCT_STEP_FACTOR} times "
-                f"max_decode_steps={limit}. Lower top_k or beam, or split the request.",
-                "top_k",
-            )
+        budget.add_text_steps(texts.step_count)
         self.has_exact_texts = texts.is_exact
-        return texts.result, texts.step_count
+        return texts.result
 
-    def count_path_words(self, result: SearchResult) -> int:
-        """Return the number of words on the arcs of all paths of `result`."""
-        path_arcs = self.arcs.original_arcs[result.path_arcs]
-        return int(np.diff(self.words[0].bounds)[path_arcs].sum())
-
-    @cached_property
-    def words(self) -> tuple[ArcSymbols, list[str]]:
-        return split_words(self.columns.texts)
-
-    def count_path_tokens(self, result: SearchResult) -> int:
-        """Return the number of tokens on all paths of `result`."""
-        return int(self.arcs.text_counts[result.path_arcs, TOKENS].sum())
-
-    def build_decodings(self, result: SearchResult) -> list[Decoding]:
-        """Return the decoding of each list, given the `result` of the search."""
+    def _build_decodings(
+        self, result: SearchResult, paths: list[Path], posteriors: Float64Array
+    ) -> list[Decoding]:
+        """Return the decoding of each list, given the `paths` of `result` and the `posteriors`."""
         texts, ids = self.columns.candidates.texts, self.columns.candidates.ids
-        posteriors = np.bincount(self.arcs.original_arcs, result.arc_posteriors, len(texts))
         choices = []
         if self.options.arc_posteriors:
             posterior_list = np.minimum(posteriors, 1.0).tolist()
             choices = list(map(Choice, texts, posterior_list, ids or itertools.repeat(None)))
-        paths, path_bounds = self._build_paths(result, posteriors), result.path_bounds.tolist()
+        path_bounds = result.path_bounds.tolist()
         decodings = []
         for index, (item, beam) in enumerate(zip(self.lists, result.beams.tolist(), strict=True)):
             ranking = paths[path_bounds[index] : path_bounds[index + 1]]
@@ -241,11 +203,8 @@ class _DecodeGroup:
             decodings.append(decoding)
         return decodings
 
-    def _build_paths(self, result: SearchResult, posteriors: Float64Array) -> list[Path]:
-        """Return the paths in `result`, without `context_oov` and `per_token`.
-
-        `posteriors` are those of the request's arcs.
-        """
+    def _build_paths(self, result: SearchResult) -> list[Path]:
+        """Return the paths in `result`, without `context_oov`, `per_token` and `words`."""
         if not len(result.path_values):
             return []
         original_arcs = self.arcs.original_arcs[result.path_arcs]
@@ -274,10 +233,6 @@ class _DecodeGroup:
                 skipped=counts[SKIPPED],
             )
             paths.append(path)
-        if self.options.word_confidences:
-            path_arcs = PathArcs(original_arcs, result.arc_bounds)
-            arcs = ArcWords(self.columns.graph, *self.words, self.arc_times, posteriors)
-            add_words(paths, path_arcs, arcs)
         if self.options.details or self.options.terms:
             first_arcs, rows = result.arc_bounds[:-1], self.arcs.term_table
             table = np.array([np.add.reduceat(row[result.path_arcs], first_arcs) for row in rows])

@@ -77,9 +77,9 @@ class TextBounds(NamedTuple):
 
 
 class DistinctTexts(NamedTuple):
-    """`result` is None if `step_count` exceeds `max_steps`."""
+    """If `step_count` exceeds `max_steps`, the search was abandoned and `result` has no texts."""
 
-    result: SearchResult | None
+    result: SearchResult
     is_exact: bool
     step_count: int
 
@@ -90,13 +90,13 @@ def find_distinct_texts(
     """Return the `result` of searching `lattice`, with the best path of each of its best texts."""
     transition_count = count_transitions(lattice)
     if transition_count > bounds.max_steps // 4:  # each takes the memory of 4 steps or more
-        return DistinctTexts(None, False, max(4 * transition_count, bounds.max_steps + 1))
+        return DistinctTexts(result, False, bounds.max_steps + 1)
     automaton = build_automaton(lattice, transition_count)
     with ScoringSession(model, np.zeros(0, np.int32), 1) as poller:
         elements, finals, log_missed_bound, work = _search_prefixes(automaton, bounds, poller)
     step_count = transition_count + work // STEP_WORK
     if step_count > bounds.max_steps:
-        return DistinctTexts(None, False, step_count)
+        return DistinctTexts(result, False, step_count)
     bounds_by_path, transition_indices = _trace_paths(automaton, elements, finals)
     transitions = automaton.transitions[transition_indices]
     edges = lattice.trellis.edges[transitions["edge"]]
@@ -207,7 +207,7 @@ def _close_prefix(
 
     Drops those below its scale by more than `log_margin`, and returns their largest log bound.
     """
-    negated_states = [ZERO][:0]
+    negated_states = [ZERO][:0]  # empty, with an item type for Numba
     queued_end = prefix["first_element"]
     log_dropped_bound = -math.inf
     while True:

@@ -21,7 +21,7 @@ from ngramd.decoding.backward import NO_ARC, compute_edge_total, get_edge
 from ngramd.decoding.forward import NO_STATE, ArcScores, Trellis
 from ngramd.decoding.graph import Graph
 from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import ZERO
+from ngramd.jit.intrinsics import ZERO, int64
 
 EPSILON, END_SYMBOL, START_SYMBOL, FIRST_SYMBOL = range(-1, 3)
 FINAL_STATE = 0
@@ -175,7 +175,7 @@ def _convert_state(
             _set_transition(
                 automaton.transitions[first_transition + transition_count],
                 EPSILON if is_empty else FIRST_SYMBOL + symbols.ids[symbols.bounds[row]],
-                edge["next_suffix"],
+                int64(edge["next_suffix"]),
                 compute_edge_total(graph, lattice.arc_scores, arc, edge),
                 lattice.trellis.first_edges[arc] + state - lattice.trellis.state_bounds[node],
                 graph.input_arcs[arc],

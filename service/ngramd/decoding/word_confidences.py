@@ -16,14 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Array, Float64Array, Int64Array
-from ngramd.decoding.arc_symbols import ArcSymbols
+from ngramd.decoding.arc_symbols import ArcSymbols, split_words
+from ngramd.decoding.budget import RequestBudget
 from ngramd.decoding.graph import Graph
-from ngramd.decoding.inputs import END, START
+from ngramd.decoding.inputs import END, START, LatticeColumns
 from ngramd.jit import inline, kernel
-from ngramd.schema.limits import Limits
 from ngramd.schema.results import Path, Word
 
-WORD_SIZE = 12  # in characters of max_path_characters
 MIN_POSTERIOR = 1e-12  # of an arc that adds to another's confidence
 MIN_DURATION = 1e-9  # so that a word without a duration still overlaps those around it
 TIME_DECIMALS = 6
@@ -47,29 +46,29 @@ class PathArcs(NamedTuple):
     bounds: Int64Array
 
 
-class ArcWords(NamedTuple):
-    """The arcs of a request, which are the input arcs of `graph`."""
+def add_words(
+    paths: Sequence[Path],
+    path_arcs: PathArcs,
+    columns: LatticeColumns,
+    arc_times: Float64Array,
+    posteriors: Float64Array,
+    budget: RequestBudget,
+) -> None:
+    """Set the `words` of `paths`, which consist of `path_arcs`, and count them in `budget`.
 
-    graph: Graph
-    symbols: ArcSymbols
-    texts: list[str]  # by occurrence
-    times: Float64Array  # a result of `read_arc_times`
-    posteriors: Float64Array
-
-
-def add_words(paths: Sequence[Path], path_arcs: PathArcs, arcs: ArcWords) -> None:
-    """Set the `words` of `paths`, which consist of the `path_arcs` of `arcs`."""
-    symbols = arcs.symbols
-    texts = arcs.texts
+    `arc_times`, a result of `read_arc_times`, and `posteriors` are by arc of `columns`.
+    """
+    symbols, texts = split_words(columns.texts)
+    budget.add_words(_count_path_words(symbols, path_arcs))
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     occurrences = np.zeros(len(texts), OCCURRENCE)
-    _locate_occurrences(arcs.graph, symbols, lengths, arcs.times, arcs.posteriors, occurrences)
+    _locate_occurrences(columns.graph, symbols, lengths, arc_times, posteriors, occurrences)
     indices, bounds, selected, events = _select_occurrences(symbols, path_arcs, occurrences)
     keys = np.concatenate([occurrences["key"][selected]] * 2)
     _compute_confidences(occurrences, selected, np.lexsort((events, keys)))
     fields = [map(texts.__getitem__, indices.tolist()), occurrences["confidence"][indices].tolist()]
-    if len(arcs.times):
-        is_timed = ~np.isnan(arcs.times[:, START]).repeat(np.diff(symbols.bounds))[indices]
+    if len(arc_times):
+        is_timed = ~np.isnan(arc_times[:, START]).repeat(np.diff(symbols.bounds))[indices]
         for name in "start", "end":
             times = occurrences[name][indices].round(TIME_DECIMALS)
             fields.append(np.where(is_timed, times, np.array(None)).tolist())
@@ -78,13 +77,6 @@ def add_words(paths: Sequence[Path], path_arcs: PathArcs, arcs: ArcWords) -> Non
         path.words = words[first:end]
         if len(path.words) != len(word_texts := path.text.split()):
             path.words = _join_pieces(path.words, word_texts)
-
-
-def check_word_count(limits: Limits, word_count: int) -> None:
-    """Raise a LimitError if `word_count` words of results exceed `limits`."""
-    subject = "The size of the paths' words"
-    remedy = "Lower top_k, or set word_confidences to false."
-    limits.check_limit("max_path_characters", WORD_SIZE * word_count, subject, "top_k", remedy)
 
 
 def _join_pieces(pieces: Sequence[Word], texts: Sequence[str]) -> list[Word]:
@@ -111,6 +103,14 @@ def _measure_arc(symbols: ArcSymbols, lengths: Int64Array, arc: int) -> int:
     for index in range(symbols.bounds[arc], symbols.bounds[arc + 1]):
         length += lengths[index] + 1
     return length
+
+
+@kernel
+def _count_path_words(symbols: ArcSymbols, path_arcs: PathArcs) -> int:
+    word_count = 0
+    for arc in path_arcs.arcs:
+        word_count += symbols.bounds[arc + 1] - symbols.bounds[arc]
+    return word_count
 
 
 @kernel
@@ -163,10 +163,7 @@ def _select_occurrences(
     The selection has the occurrences that bear on the paths' confidences. The events are their end
     times and then their start times, so that a stable sort puts an end before a start.
     """
-    word_count = 0
-    for arc in path_arcs.arcs:
-        word_count += symbols.bounds[arc + 1] - symbols.bounds[arc]
-    indices = np.zeros(word_count, np.int64)
+    indices = np.zeros(_count_path_words(symbols, path_arcs), np.int64)
     bounds = np.zeros(len(path_arcs.bounds), np.int64)
     is_on_path = np.zeros(len(occurrences), np.bool_)
     is_output_word = np.zeros(len(occurrences), np.bool_)

@@ -128,7 +128,7 @@ def _iter_trial_batches(request: BatchRequest, item: Any) -> Iterator[BatchReque
     item = replace(item, top_k=1, details=False)
     empty_fields: dict[str, Any]
     if isinstance(item, RankList):
-        item = replace(item, selection=None)  # type: ignore[call-arg]
+        item = replace(item, selection=None)
         empty_fields = {"candidates": [""]}
     else:
         item = replace(item, beam=1, distinct=False, arc_posteriors=False)
