@@ -1,7 +1,7 @@
 """The texts of arcs as sequences of symbols: their words or their characters, as written."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,11 @@ class ArcSymbols(NamedTuple):
 
 def split_words(texts: Sequence[str]) -> tuple[ArcSymbols, list[str]]:
     """Return the symbols of `texts` split at whitespace, and the text of each occurrence."""
-    words = list(itertools.chain.from_iterable(map(str.split, texts)))
-    counts = map(len, map(str.split, texts))  # keeping the lists would run the garbage collector
-    return _number_symbols(words, np.fromiter(counts, np.int64, len(texts))), words
+    words = " ".join(texts).split()
+    # Nearly always an arc has one word or none, and then needs no splitting of its own.
+    is_split = words == list(filter(None, texts))
+    counts = map(bool, texts) if is_split else map(len, map(str.split, texts))
+    return _number_symbols(words, counts), words
 
 
 def split_text_symbols(tokenizer: Tokenizer, texts: Sequence[str]) -> ArcSymbols:
@@ -34,11 +36,10 @@ def split_text_symbols(tokenizer: Tokenizer, texts: Sequence[str]) -> ArcSymbols
     separated = [tokenizer.concatenate_texts(["a", text])[1:] for text in texts]
     if not tokenizer.counts_spaces and all(text[0] == " " for text in separated if text):
         return split_words(texts)[0]
-    return _number_symbols("".join(separated), np.fromiter(map(len, separated), np.int64))
+    return _number_symbols("".join(separated), map(len, separated))
 
 
-def _number_symbols(symbols: Sequence[str], counts: Int64Array) -> ArcSymbols:
+def _number_symbols(symbols: Sequence[str], counts: Iterable[int]) -> ArcSymbols:
     ids = map(dict[str, int]().setdefault, symbols, itertools.count())
-    bounds = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=bounds[1:])
+    bounds = np.fromiter(itertools.accumulate(counts, initial=0), np.int64)
     return ArcSymbols(np.fromiter(ids, np.int64, len(symbols)), bounds)

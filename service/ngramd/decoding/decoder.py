@@ -61,7 +61,9 @@ def decode_paths(scorer: Scorer, request: DecodeRequest) -> Decoding:
         id=request.id,
         defaults=request.defaults,
     )
-    return decode_lists(scorer, [item], request)[0]
+    if request.defaults:
+        return decode_lists(scorer, [item], request)[0]
+    return _decode_groups(scorer, [_DecodeGroup(scorer, [item], request, None)])[0]
 
 
 def decode_batch(scorer: Scorer, request: DecodeBatchRequest) -> Decodings:
@@ -80,6 +82,11 @@ def decode_lists(scorer: Scorer, lists: Sequence[DecodeList], shared: Options) -
         groups.append(group)
         if (list_index := list_index + len(group_lists)) < len(lists):
             scorer = deduct_token_budget(scorer, group.token_count, options)
+    return _decode_groups(scorer, groups)
+
+
+def _decode_groups(scorer: Scorer, groups: Sequence["_DecodeGroup"]) -> list[Decoding]:
+    """Return the decodings of all `groups` of a request, within the limits of `scorer`."""
     character_count = sum(group.character_count for group in groups)
     subject, remedy = "The maximum size of the paths", "Lower top_k, or split the request."
     scorer.limits.check_limit("max_path_characters", character_count, subject, "top_k", remedy)

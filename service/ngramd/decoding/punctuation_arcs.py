@@ -112,6 +112,8 @@ def _find_punctuation(
     scorer: Scorer, texts: Sequence[str], options: RankOptions
 ) -> dict[str, _Punctuation]:
     """Return those of `texts` that are an unknown word alone, but are skipped between two words."""
+    if "".join(texts).isalnum():
+        return {}
     suspects = [
         text
         for text in set(itertools.filterfalse(str.isalnum, texts))

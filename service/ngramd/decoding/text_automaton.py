@@ -41,9 +41,9 @@ STATE = np.dtype(
     [
         ("log_bound", np.float64),
         ("runner_up_ratio", np.float64),  # the bound for any other first symbol, relative to it
-        ("best_symbol", np.int64),
-        ("first_transition", np.int64),
-        ("end_transition", np.int64),
+        ("best_symbol", np.int32),
+        ("first_transition", np.int32),
+        ("end_transition", np.int32),
     ]
 )
 

@@ -26,6 +26,7 @@ from ngramd.schema.results import Path, Word
 MIN_POSTERIOR = 1e-12  # of an arc that adds to another's confidence
 MIN_DURATION = 1e-9  # so that a word without a duration still overlaps those around it
 TIME_DECIMALS = 6
+TIME, KEY = range(2)  # the rows of events; `np.lexsort` sorts by the last one first
 # An occurrence is one word of one arc.
 OCCURRENCE = np.dtype(
     [
@@ -64,8 +65,7 @@ def add_words(
     occurrences = np.zeros(len(texts), OCCURRENCE)
     _locate_occurrences(columns.graph, symbols, lengths, arc_times, posteriors, occurrences)
     indices, bounds, selected, events = _select_occurrences(symbols, path_arcs, occurrences)
-    keys = np.concatenate([occurrences["key"][selected]] * 2)
-    _compute_confidences(occurrences, selected, np.lexsort((events, keys)))
+    _compute_confidences(occurrences, selected, np.lexsort(events))
     fields = [map(texts.__getitem__, indices.tolist()), occurrences["confidence"][indices].tolist()]
     if len(arc_times):
         is_timed = ~np.isnan(arc_times[:, START]).repeat(np.diff(symbols.bounds))[indices]
@@ -160,8 +160,8 @@ def _select_occurrences(
 ) -> tuple[Int64Array, Int64Array, Int64Array, Float64Array]:
     """Return the occurrences on the paths, each path's range of them, a selection and its events.
 
-    The selection has the occurrences that bear on the paths' confidences. The events are their end
-    times and then their start times, so that a stable sort puts an end before a start.
+    The selection has the occurrences that bear on the paths' confidences. The events are the rows
+    TIME and KEY, for their ends and then their starts, so a stable sort puts an end before a start.
     """
     indices = np.zeros(_count_path_words(symbols, path_arcs), np.int64)
     bounds = np.zeros(len(path_arcs.bounds), np.int64)
@@ -182,11 +182,13 @@ def _select_occurrences(
         if is_on_path[index] or (is_probable and is_output_word[symbols.ids[index]]):
             selected[count] = index
             count += 1
-    events = np.empty(2 * count, np.float64)
+    events = np.empty((2, 2 * count), np.float64)
     for i in range(count):
-        start = occurrences[selected[i]]["start"]
-        events[i] = max(occurrences[selected[i]]["end"], start + MIN_DURATION * max(start, 1.0))
-        events[count + i] = start
+        occurrence = occurrences[selected[i]]
+        start = occurrence["start"]
+        events[TIME, i] = max(occurrence["end"], start + MIN_DURATION * max(start, 1.0))
+        events[TIME, count + i] = start
+        events[KEY, i] = events[KEY, count + i] = occurrence["key"]
     return indices, bounds, selected[:count], events
 
 

@@ -3,6 +3,7 @@ import pytest
 import ngramd
 from ngramd.schema.filtering import FilterOptions
 from ngramd.schema.keywords import list_keywords
+from ngramd.schema.list_files import ListFileOptions
 from ngramd.schema.records import RecordOptions
 from ngramd.schema.training import AdaptOptions, ConvertOptions, CountOptions, TrainOptions
 
@@ -13,6 +14,7 @@ OPTION_NAMES = {
     "count": CountOptions.__struct_fields__,
     "filter_corpus": FilterOptions.__struct_fields__,
     "mix": RecordOptions.__struct_fields__,
+    "read_lists": ListFileOptions.__struct_fields__,
 }
 
 

@@ -3,9 +3,9 @@
 import os
 import warnings
 from collections import ChainMap
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ngramd.errors import DataError, InputError, NgramdWarning
 from ngramd.formats.recognizers import espnet, kaldi, kaldi_nbest, nemo, slf
@@ -14,6 +14,8 @@ from ngramd.formats.recognizers.json_lists import read_json_lists
 from ngramd.formats.recognizers.kaldi_times import DEFAULT_FRAME_SECONDS
 from ngramd.formats.records.batch import Batch
 from ngramd.io.text_files import STANDARD_INPUT, Source, expand_paths, get_display_name
+from ngramd.schema.file_keywords import ListFileKeywords
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.list_files import CANDIDATE_FORMATS, PATH_FORMATS, ListFileOptions
 from ngramd.schema.records import RecordOptions
 from ngramd.schema.requests import DecodeList, RankList
@@ -21,13 +23,13 @@ from ngramd.schema.results import Id
 from ngramd.schema.validation import format_value, is_collection, validate_path, validate_struct
 
 
-def read_lists(paths: Source | Iterable[Source], **options: Any) -> list[RankList | DecodeList]:
-    """Return the lists in the files or directories `paths`, for rank_batch, decode_batch or tune.
-
-    `options` are those of ListFileOptions, such as `format="espnet"` and `references="text"`.
-    """
+@document_keywords(ListFileOptions)
+def read_lists(
+    paths: Source | Iterable[Source], **options: Unpack[ListFileKeywords]
+) -> list[RankList | DecodeList]:
+    """Return the lists in the files or directories `paths`, to rank, decode or tune on."""
     sources: Any = paths if is_collection(paths) else [paths]
-    if isinstance(costs := options.get("costs"), dict):
+    if isinstance(costs := options.get("costs"), Mapping):
         options["costs"] = {name: validate_path(path, "costs") for name, path in costs.items()}
     values = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
     batches = read_list_batches(
