@@ -1106,6 +1106,15 @@ paths:
                   tokens: 5
                   oov: 0
                   status: ok
+                  words:
+                  - text: the
+                    confidence: 1.0
+                  - text: boat
+                    confidence: 0.922718
+                  - text: drifts
+                    confidence: 1.0
+                  - text: slowly
+                    confidence: 0.629
                 - text: the boat drifts
                   choices:
                   - 0
@@ -1118,6 +1127,13 @@ paths:
                   tokens: 4
                   oov: 0
                   status: ok
+                  words:
+                  - text: the
+                    confidence: 1.0
+                  - text: boat
+                    confidence: 0.922718
+                  - text: drifts
+                    confidence: 1.0
                 slots:
                 - - text: the
                     posterior: 1.0
@@ -1204,6 +1220,13 @@ paths:
                     tokens: 4
                     oov: 0
                     status: ok
+                    words:
+                    - text: the
+                      confidence: 1.0
+                    - text: river
+                      confidence: 0.864197
+                    - text: bends
+                      confidence: 1.0
                   slots:
                   - - text: the
                       posterior: 1.0

@@ -90,6 +90,11 @@
       tokens: 5
       oov: 0
       status: ok
+      words:
+      - {text: the, confidence: 1.0}
+      - {text: boat, confidence: 0.922718}
+      - {text: drifts, confidence: 1.0}
+      - {text: slowly, confidence: 0.629}
     - text: the boat drifts
       choices: [0, 1, 0, 1]
       total: -2.92815
@@ -98,6 +103,10 @@
       tokens: 4
       oov: 0
       status: ok
+      words:
+      - {text: the, confidence: 1.0}
+      - {text: boat, confidence: 0.922718}
+      - {text: drifts, confidence: 1.0}
     slots:
     - - {text: the, posterior: 1.0}
     - - {text: river, posterior: 0.0772818}
@@ -127,6 +136,10 @@
         tokens: 4
         oov: 0
         status: ok
+        words:
+        - {text: the, confidence: 1.0}
+        - {text: river, confidence: 0.864197}
+        - {text: bends, confidence: 1.0}
       slots:
       - - {text: the, posterior: 1.0}
       - - {text: river, posterior: 0.864197}

@@ -52,12 +52,6 @@ def print_json(values: Iterable[object]) -> None:
     click.echo(_encoder.encode_lines(values), nl=False)
 
 
-def check_output_flags(as_json: bool, kaldi_text: bool) -> None:
-    """Raise a usage error if both `as_json` and `kaldi_text` are set."""
-    if as_json and kaldi_text:
-        raise click.UsageError("--json contradicts --kaldi-text. Remove one of them.")
-
-
 def print_kaldi_text(transcripts: Iterable[tuple[str, str]]) -> None:
     """Print each (id, text) of `transcripts` as one line. Whitespace in an id becomes "_"."""
     lines = (" ".join(["_".join(key.split()) or "_", *text.split()]) for key, text in transcripts)
