@@ -17,13 +17,16 @@ from benchmarks.interleaved_timing import split_into_batches
 from benchmarks.report import Row, log_progress
 from benchmarks.speech import SAMPLE_RATE, VOICES, read_speech, synthesize_speech
 from benchmarks.workspace import MODEL, Workspace, read_sentences
+from ngramd.base_model import BaseModel
 from ngramd.common.arrays import Int64Array
-from ngramd.model import BaseModel
 
 WHISPER = "openai/whisper-tiny"
 BLOCK_SIZE, BLOCK_PERIOD = 100, 10  # every tenth block of 100 lines is held out
 TUNING_COUNT, TEST_COUNT, TIMED_COUNT = 60, 200, 6  # of sentences
 BEAM_COUNT, BATCH_ROW_COUNT, MAX_NEW_TOKENS = 5, 20, 64
+GRID = [
+    {"lm_weight": weight, "oov_penalty": penalty} for weight in (0.3, 0.5) for penalty in (0, 2)
+]
 STATE_COUNT = 500  # for each round
 CORPUS_WORDS = 1_000_000  # of the general model
 
@@ -96,7 +99,8 @@ class Recognizer:
         self.processor = AutoProcessor.from_pretrained(WHISPER)
         self._whisper = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER).requires_grad_(False)
         self._directory = directory
-        self.processor.tokenizer.save_pretrained(directory)
+        self.tokenizer = self.processor.tokenizer
+        self.tokenizer.save_pretrained(directory)
         self.tokenizer_path = directory / "tokenizer.json"
 
     def compute_encoder_output(self, sentence: str, voice: str) -> Any:
@@ -132,47 +136,69 @@ class Recognizer:
         )
         return list(self.processor.batch_decode(token_ids, skip_special_tokens=True))
 
+    def transcribe_sentences(
+        self, sentences: Sequence[str], beam_count: int, processors: list[Any]
+    ) -> list[str]:
+        """Return the transcript of the speech of each of `sentences`."""
+        texts = []
+        for batch in split_into_batches(_assign_voices(sentences), BATCH_ROW_COUNT // beam_count):
+            outputs = [self.load_encoder_output(*utterance) for utterance in batch]
+            texts += self.transcribe_batch(outputs, beam_count, processors)
+        return texts
+
     def _get_path(self, sentence: str, voice: str, suffix: str) -> Path:
         return self._directory / f"{voice}-{xxhash.xxh64_hexdigest(sentence.encode())}.{suffix}"
 
 
 def measure_fusion_errors(workspace: Workspace) -> Iterator[Row]:
-    """Yield whisper-tiny's word error rates on `--domain`, with default fusion and without."""
+    """Yield whisper-tiny's word error rates on `--domain`, alone and with fusion."""
     from ngramd.transformers import NgramLogitsProcessor
 
     recognizer = Recognizer(workspace.work / "speech")
-    model, utterances = _prepare_domain(workspace, recognizer)
-    fusion = NgramLogitsProcessor(model, recognizer.processor)
-    references = [sentence for sentence, _ in utterances]
+    model, split = _prepare_domain(workspace, recognizer)
     normalizers: dict[str, Callable[[str], list[str]]] = {
-        "without case and punctuation": lambda text: re.findall(r"\w+(?:'\w+)*", text.lower()),
-        "after Whisper's normalizer": lambda text: fusion.tokenizer.normalize(text).split(),
+        "without case and punctuation": _split_words,
+        "after Whisper's normalizer": lambda text: recognizer.tokenizer.normalize(text).split(),
     }
+    default = NgramLogitsProcessor(model, recognizer.tokenizer)
+    candidates = [NgramLogitsProcessor(model, recognizer.tokenizer, **item) for item in GRID]
+    tuned = _select_processor(recognizer, split.tuning, candidates)
     for beam_count in (1, BEAM_COUNT):
-        plain, fused = [], []
-        for batch in split_into_batches(utterances, BATCH_ROW_COUNT // beam_count):
-            outputs = [recognizer.load_encoder_output(*utterance) for utterance in batch]
-            plain += recognizer.transcribe_batch(outputs, beam_count, [])
-            fused += recognizer.transcribe_batch(outputs, beam_count, [fusion])
-        workspace.write_records(f"fusion-{beam_count}", zip(references, plain, fused, strict=True))
-        for name, normalize in normalizers.items():
-            plain_rate = _compute_error_rate(references, plain, normalize)
-            fused_rate = _compute_error_rate(references, fused, normalize)
-            label = f"Word error rate {name}, num_beams={beam_count}"
-            row = Row(label, "%", fused_rate, "whisper-tiny alone", plain_rate, decimals=1)
-            yield row.require_below(round(0.75 * plain_rate, 1))
+        plain = recognizer.transcribe_sentences(split.test, beam_count, [])
+        for setting, processor in (("default", default), ("tuned", tuned)):
+            fused = recognizer.transcribe_sentences(split.test, beam_count, [processor])
+            records = zip(split.test, plain, fused, strict=True)
+            workspace.write_records(f"fusion-{setting}-{beam_count}", records)
+            for name, normalize in normalizers.items():
+                plain_rate = _compute_error_rate(split.test, plain, normalize)
+                fused_rate = _compute_error_rate(split.test, fused, normalize)
+                label = f"Word error rate {name}, {setting} fusion, num_beams={beam_count}"
+                row = Row(label, "%", fused_rate, "whisper-tiny alone", plain_rate, decimals=1)
+                yield row.require_below(round(0.75 * plain_rate, 2))
+
+
+def _select_processor(
+    recognizer: Recognizer, sentences: Sequence[str], candidates: Sequence[Any]
+) -> Any:
+    """Return the first of the `candidates` with the fewest greedy word errors on `sentences`."""
+    error_rates = []
+    for processor in candidates:
+        texts = recognizer.transcribe_sentences(sentences, 1, [processor])
+        error_rates.append(_compute_error_rate(sentences, texts, _split_words))
+        log_progress(f"{processor.options}: {error_rates[-1]:.1f}%")
+    return candidates[error_rates.index(min(error_rates))]
 
 
 def measure_fusion_time(workspace: Workspace) -> Iterator[Row]:
     """Yield the processor's CPU time, relative to the rest of transcribing one utterance."""
     recognizer = Recognizer(workspace.work / "speech")
-    domain_model, utterances = _prepare_domain(workspace, recognizer)
+    domain_model, split = _prepare_domain(workspace, recognizer)
     general_model = ngramd.train(
         workspace.write_corpus_prefix(CORPUS_WORDS),
         workspace.work / "fusion-general.ngram",
         tokenizer=recognizer.tokenizer_path,
     )
-    utterances = utterances[:TIMED_COUNT]
+    utterances = _assign_voices(split.test[:TIMED_COUNT])
     outputs = [recognizer.load_encoder_output(*utterance) for utterance in utterances]
     start_s = time.process_time()
     for utterance in utterances:
@@ -211,16 +237,22 @@ def _time_decoding(
     return sum(durations_s), time.process_time() - start_s - sum(durations_s)
 
 
-def _prepare_domain(
-    workspace: Workspace, recognizer: Recognizer
-) -> tuple[ngramd.Model, list[tuple[str, str]]]:
-    """Return a model of `--domain`, and each of its test sentences with a voice."""
+def _prepare_domain(workspace: Workspace, recognizer: Recognizer) -> tuple[ngramd.Model, Split]:
+    """Return a model of `--domain`, and the split of its sentences."""
     split = split_sentences(list(read_sentences(workspace.require_option("domain"))))
     word_count = sum(len(sentence.split()) for sentence in split.test)
     log_progress(f"{len(split.test)} test sentences have {word_count:,} words.")
     path = workspace.work / "fusion-domain.ngram"
     model = ngramd.train(split.training, path, tokenizer=recognizer.tokenizer_path)
-    return model, [(text, VOICES[index % len(VOICES)]) for index, text in enumerate(split.test)]
+    return model, split
+
+
+def _assign_voices(sentences: Sequence[str]) -> list[tuple[str, str]]:
+    return [(text, VOICES[index % len(VOICES)]) for index, text in enumerate(sentences)]
+
+
+def _split_words(text: str) -> list[str]:
+    return re.findall(r"\w+(?:'\w+)*", text.lower())
 
 
 def _compute_error_rate(

@@ -8,10 +8,10 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from ngramd import CtcDecoder
+from ngramd.base_model import BaseModel, StrPath
+from ngramd.ctc_decoder import CtcDecoder
 from ngramd.errors import InputError
 from ngramd.kenlm import open_model_file as open_model_file
-from ngramd.model import BaseModel, StrPath
 from ngramd.schema.ctc import CtcDecoding
 from ngramd.schema.requests import MAX_WEIGHT, Weight
 from ngramd.schema.validation import validate_path, validate_value

@@ -138,8 +138,9 @@ class BackoffDistributions:
     def compute_distributions(self, states: Int64Array) -> Float64Array:
         """Return the log probability of every id after each of `states`, with -inf for `<s>`."""
         log_probs = np.empty((len(states), len(self._unigram_log10_probs)))
+        memory, descriptors = self._tables
         incomplete_rows = _write_distributions(
-            *self._tables, *self._successors, self._unigram_log10_probs, states, log_probs
+            memory, descriptors, *self._successors, self._unigram_log10_probs, states, log_probs
         )
         for row in incomplete_rows.tolist():
             offsets = _sum_backoffs(*self._tables, states[row]) * LN_10
