@@ -31,6 +31,9 @@ from ngramd.vocabulary.character_model import START_STATE
 from ngramd.vocabulary.prefix_trie import ROOT
 
 MAX_SHORTFALL = 3.0  # of a frame's best score below its estimate, before the frame is repeated
+# With more paths than this for each hypothesis that the beam holds, a frame is taken to overflow
+# it. Expanding it exhaustively first took a sixth of the time for an utterance.
+MAX_PATHS_PER_HYPOTHESIS = 4
 MIN_SILENCE_LOG_PROB = math.log(0.9)  # of the blank, in a frame that no confidence depends on
 
 
@@ -113,9 +116,10 @@ def _search_frame(
     slack = 0.0
     while True:
         is_exact = progress["is_exact"]
-        threshold = math.inf if is_exact else min(progress["threshold"], options.label_threshold)
+        threshold = min(progress["threshold"], math.inf if is_exact else options.label_threshold)
         frame = read_frame(fusion.lexicon.flags, log_probs, threshold + slack, is_exact, scratch)
-        if progress["hypothesis_count"] * (len(frame.labels) + 1) >= len(beam.hypotheses):
+        path_count = progress["hypothesis_count"] * (len(frame.labels) + 1)
+        if is_exact and path_count > MAX_PATHS_PER_HYPOTHESIS * options.beam:
             progress["is_exact"] = False
             progress["threshold"] = options.threshold
             continue
