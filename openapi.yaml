@@ -4566,6 +4566,14 @@ components:
           type: number
           exclusiveMinimum: 0
           maximum: 1.0e+100
+        label_threshold:
+          description: 'Once the beam has overflowed, skip labels this far below the
+            best of their frame. Default: `beam_threshold`.'
+          anyOf:
+          - type: number
+            exclusiveMinimum: 0
+            maximum: 1.0e+100
+          - type: 'null'
         partial:
           description: 'More frames will follow: add `stable_text` and `stable_frames`
             to the result. Send the last frames with `eos` true instead. Default:
@@ -4859,6 +4867,14 @@ components:
           type: number
           exclusiveMinimum: 0
           maximum: 1.0e+100
+        label_threshold:
+          description: 'Once the beam has overflowed, skip labels this far below the
+            best of their frame. Default: `beam_threshold`.'
+          anyOf:
+          - type: number
+            exclusiveMinimum: 0
+            maximum: 1.0e+100
+          - type: 'null'
         log_probs:
           description: For each frame, the natural log probability or the logit of
             each label.

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 Emissions: TypeAlias = NDArray[np.float32]
 Decoder: TypeAlias = Callable[[Emissions], str]
-DecoderFactory: TypeAlias = Callable[[float, float], Decoder]  # of the LM weight and word bonus
+# Takes the keywords lm_weight and word_bonus, and those of the decoder's pruning.
+DecoderFactory: TypeAlias = Callable[..., Decoder]
 
-BEAM = 100
-BEAM_THRESHOLD = 25.0  # flashlight's; torchaudio's default, 50, is slower
 WORD_SEPARATOR = "|"
 
 
@@ -32,11 +31,13 @@ def load_flashlight(path: Path, vocabulary: Sequence[str], labels: Sequence[str]
     # A word ends only at a separator, so each utterance gets a last frame that emits one.
     last_frame = np.where(np.arange(len(labels)) == separator, 0, -30).astype(np.float32)
 
-    def make_decoder(lm_weight: float, word_bonus: float) -> Decoder:
+    def make_decoder(
+        lm_weight: float, word_bonus: float, beam: int, threshold: float, tokens: int
+    ) -> Decoder:
         options = decoder.LexiconDecoderOptions(
-            beam_size=BEAM,
-            beam_size_token=len(labels),
-            beam_threshold=BEAM_THRESHOLD,
+            beam_size=beam,
+            beam_size_token=tokens,
+            beam_threshold=threshold,
             lm_weight=lm_weight,
             word_score=word_bonus,
             unk_score=-np.inf,
@@ -59,13 +60,25 @@ def load_flashlight(path: Path, vocabulary: Sequence[str], labels: Sequence[str]
 def load_pyctcdecode(
     path: Path, vocabulary: Sequence[str], labels: Sequence[str]
 ) -> DecoderFactory:
-    """Return a factory of decoders over the model `path`. Only its latest decoder is valid."""
+    """Return a factory of decoders over the model `path`."""
     from pyctcdecode import build_ctcdecoder
 
     search = build_ctcdecoder([label.lower() for label in labels], str(path), vocabulary)
 
-    def make_decoder(lm_weight: float, word_bonus: float) -> Decoder:
-        search.reset_params(alpha=lm_weight, beta=word_bonus)
-        return lambda emissions: search.decode(emissions, beam_width=BEAM)
+    def make_decoder(
+        lm_weight: float, word_bonus: float, beam: int, threshold: float, label_threshold: float
+    ) -> Decoder:
+        def decode_emissions(emissions: Emissions) -> str:
+            search.reset_params(alpha=lm_weight, beta=word_bonus)  # the decoders share `search`
+            return str(
+                search.decode(
+                    emissions,
+                    beam_width=beam,
+                    beam_prune_logp=-threshold,
+                    token_min_logp=-label_threshold,
+                )
+            )
+
+        return decode_emissions
 
     return make_decoder

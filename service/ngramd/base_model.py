@@ -336,7 +336,7 @@ class BaseModel:
         self,
         log_probs: ArrayLike,
         labels: Iterable[str] | Mapping[str, int],
-        **options: Unpack[keywords.DecodeCtcKeywords],
+        **options: Unpack[keywords.PartialCtcKeywords],
     ) -> CtcDecoding:
         """Return the best transcripts of `log_probs`, a CTC model's frames x `labels` output."""
         request = validate_keywords(

@@ -38,7 +38,7 @@ CALLS = {
     "rank_batch": ({"lists": RANK_LISTS}, requests.RankBatchRequest),
     "decode": ({"slots": [["the"], ["boat", "river"]]}, requests.DecodeRequest),
     "decode_batch": ({"lists": [{"slots": [["the", ""]]}]}, requests.DecodeBatchRequest),
-    "decode_ctc": ({"log_probs": [[0, 1]], "labels": ["", "a"]}, ctc.CtcOptions),
+    "decode_ctc": ({"log_probs": [[0, 1]], "labels": ["", "a"]}, ctc.DecodeCtcRequest),
     "tune_ctc": (
         {"emissions": [[[0, 1]]], "references": ["a"], "labels": ["", "a"]},
         ctc.CtcTuneOptions,

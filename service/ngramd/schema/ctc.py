@@ -66,6 +66,13 @@ class CtcOptions(RankOptions, kw_only=True):
             "Once the beam has overflowed, drop hypotheses this far below the best total."
         ),
     ] = 12.0
+    label_threshold: Annotated[
+        Annotated[float, Meta(gt=0, le=MAX_WEIGHT)] | None,
+        describe_field(
+            "Once the beam has overflowed, skip labels this far below the best of their frame. "
+            "Default: `beam_threshold`."
+        ),
+    ] = None
     lm_weight: Annotated[
         float,
         Meta(ge=0, le=MAX_WEIGHT),

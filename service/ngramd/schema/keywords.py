@@ -115,10 +115,16 @@ class _CtcSearchKeywords(TypedDict, total=False):
     language: str | None
     beam: int
     beam_threshold: float
+    label_threshold: float | None
 
 
 class DecodeCtcKeywords(_WeightedKeywords, _CtcSearchKeywords, total=False):
     pass
+
+
+class PartialCtcKeywords(DecodeCtcKeywords, total=False):
+    partial: bool
+    max_delay: int
 
 
 class TuneCtcKeywords(_UnweightedKeywords, _CtcSearchKeywords, total=False):

@@ -271,6 +271,12 @@ def test_decode_ctc_recovers_improbable_label_if_model_rejects_best_one(arpa_mod
     assert get_text(arpa_model, log_probs, oov_penalty=30) == "the boat"
 
 
+def test_decode_ctc_label_threshold_skips_less_probable_labels(arpa_model):
+    log_probs = make_emissions("the {gb}oat")  # "b" is -ln 0.6 = 0.51 below "g"
+    texts = [get_text(arpa_model, log_probs, label_threshold=t, lm_weight=0.1) for t in (0.5, 0.6)]
+    assert texts == ["the goat", "the boat"]
+
+
 def test_decode_ctc_long_input_keeps_every_word_and_frame(arpa_model):
     # The back-pointers of 34,000 frames are compacted many times.
     log_probs = np.tile(make_emissions("the {gb}oat drifts_ "), (2000, 1))

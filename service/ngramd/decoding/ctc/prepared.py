@@ -37,7 +37,6 @@ from ngramd.scoring.scorer import Scorer
 EXTRA_TEXT_COUNT = 9
 ADAPTIVE_MARGIN = 2.0  # see `BeamOptions.margin`; 6 found the same texts
 RUNNER_UP_THRESHOLD = 4.0  # of a 1-best search
-LABEL_THRESHOLD = 100.0
 STEPS_PER_HYPOTHESIS = 4  # the work of one frame, in the units of max_decode_steps
 
 _SPACED_CHARACTER = regex.compile(rf"[^\s{UNSPACED_SCRIPTS}]")
@@ -140,7 +139,7 @@ class PreparedDecoder:
             beam if is_nbest else 0,
             threshold,
             threshold if is_nbest else min(threshold, RUNNER_UP_THRESHOLD),
-            LABEL_THRESHOLD,
+            float(self.options.label_threshold or threshold),
             ADAPTIVE_MARGIN,
         )
 
