@@ -13,8 +13,6 @@ from ngramd.schema.limits import Limits
 from ngramd.schema.results import ModelInfo
 from ngramd.schema.validation import validate_path
 
-__all__ = ["BaseModel", "Model", "StrPath", "load"]
-
 
 class Model(BaseModel):
     """A loaded model file."""
