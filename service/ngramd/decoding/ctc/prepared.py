@@ -28,7 +28,7 @@ from ngramd.ranking.boost_automaton import get_unboosted_texts
 from ngramd.ranking.boost_cache import prepare_boosts
 from ngramd.ranking.boosts import get_character_automaton
 from ngramd.ranking.nbest import rank_candidates
-from ngramd.schema.ctc import CtcDecoding, CtcOptions, Transcript
+from ngramd.schema.ctc import MAX_BEAM, CtcDecoding, CtcOptions, Transcript
 from ngramd.schema.requests import CandidateItem, RankOptions, RankRequest
 from ngramd.schema.results import Candidate, Word
 from ngramd.scoring.scorer import Scorer
@@ -75,7 +75,7 @@ class PreparedDecoder:
         self.options = options
         self._start_states = scorer.compute_context_state(options.context, options).states
         values = dict(zip(RankOptions.__struct_fields__, _get_rank_options(options), strict=True))
-        self._top_k = options.top_k or 1
+        self._top_k = min(options.top_k or 1, 2 * MAX_BEAM)  # no search has more hypotheses
         values["top_k"] = max(self._top_k, MAX_RIVAL_COUNT)
         self._automaton = get_unboosted_texts().automaton
         if options.boosts:
