@@ -105,25 +105,27 @@ def _compact_states(beam: Beam, buffer: Int64Array) -> None:
 @inline
 def _search_frame(
     log_probs: Float64Array,
+    best_log_prob: float,
     fusion: Fusion,
     scorer: StepScorer,
     beam: Beam,
     options: BeamOptions,
     scratch: Scratch,
 ) -> None:
-    """Advance `beam` through the frame `log_probs`."""
+    """Advance `beam` through the frame `log_probs`, whose maximum is `best_log_prob`."""
     progress = beam.progress[0]
+    flags = fusion.lexicon.flags
     slack = 0.0
     while True:
         is_exact = progress["is_exact"]
         threshold = min(progress["threshold"], math.inf if is_exact else options.label_threshold)
-        frame = read_frame(fusion.lexicon.flags, log_probs, threshold + slack, is_exact, scratch)
+        frame = read_frame(flags, log_probs, best_log_prob, threshold + slack, is_exact, scratch)
         path_count = progress["hypothesis_count"] * (len(frame.labels) + 1)
         if is_exact and path_count > MAX_PATHS_PER_HYPOTHESIS * options.beam:
             progress["is_exact"] = False
             progress["threshold"] = options.threshold
             continue
-        expected_score = progress["best_score"] + frame.best_log_prob - slack
+        expected_score = progress["best_score"] + best_log_prob - slack
         min_score = expected_score - progress["threshold"]
         count, best_score = extend_hypotheses(fusion, scorer, beam, scratch, frame, min_score)
         # If the model rejects the frame's best label, the cutoff was too high for the others.
@@ -143,6 +145,7 @@ def _search_frame(
 @non_allocating_kernel
 def search_frames(
     log_probs: Float64Array,
+    top_columns: Int64Array,
     fusion: Fusion,
     scorer: StepScorer,
     beam: Beam,
@@ -151,7 +154,8 @@ def search_frames(
 ) -> int:
     """Advance `beam` through the rows of `log_probs`, and return how many were searched.
 
-    That is fewer than all if `beam.traces` is full, or if `scorer` aborts.
+    That is fewer than all if `beam.traces` is full, or if `scorer` aborts. `top_columns` has the
+    argmax of each row.
     """
     progress = beam.progress[0]
     if not progress["hypothesis_count"]:
@@ -161,5 +165,6 @@ def search_frames(
         is_full = progress["trace_count"] + len(scratch.parents) > len(beam.traces)
         if is_full or poll_for_abort(scorer, step_count):
             return row
-        _search_frame(log_probs[row], fusion, scorer, beam, options, scratch)
+        best_log_prob = log_probs[row, top_columns[row]]
+        _search_frame(log_probs[row], best_log_prob, fusion, scorer, beam, options, scratch)
     return len(log_probs)

@@ -47,7 +47,7 @@ def _decode_partially(scorer: Scorer, request: DecodeCtcRequest) -> CtcDecoding:
     emissions = read_emissions(matrix, request)
     greedy = decoder.decode_greedily(emissions)
     search = decoder.start_search(decoder.get_lexicon(emissions.columns), len(matrix))
-    search.advance(emissions.log_probs)
+    search.advance(emissions.log_probs, emissions.top_columns)
     stabilizer = Stabilizer(decoder, search, request.max_delay)
     transcript = stabilizer.update()
     result = stabilizer.build_result(greedy)
@@ -72,7 +72,7 @@ def compile_ctc_kernels(scorer: Scorer) -> None:
     search = decoder.start_search(build_minimal_lexicon(), len(log_probs))
     flags = search.lexicon.arrays.flags
     collapse_columns(flags, top_columns, NO_COLUMN)
-    search.advance(log_probs)
+    search.advance(log_probs, top_columns)
     decoder.build_result(search, "")
     compact_traces(search.beam)
     cut = Cut(EMPTY_TEXT_HASH, WORD_END)

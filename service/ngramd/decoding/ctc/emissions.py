@@ -11,7 +11,6 @@ from msgspec import Meta
 from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.decoding.ctc.columns import Columns, can_match_columns, match_columns
 from ngramd.errors import InputError
-from ngramd.jit import non_allocating_kernel
 from ngramd.schema.ctc import CtcOptions
 from ngramd.schema.validation import format_value, is_collection, validate_value
 
@@ -138,56 +137,32 @@ def normalize_frames(matrix: Array) -> tuple[Float64Array, Int64Array]:
 
     Logits and probabilities are converted, and trailing frames of padding are omitted.
     """
-    log_probs = np.array(_remove_padding(matrix), np.float64, order="C")
-    top_columns = np.empty(len(log_probs), np.int64)
-    valid_count, is_normalized = _scan_frames(log_probs, top_columns)
-    if valid_count < len(log_probs):
-        peak = log_probs[valid_count].max()
-        actual = "only -inf" if peak < 0 else "NaN" if np.isnan(peak) else "inf"
-        message = f"log_probs has {actual} in frame {valid_count}."
-        raise InputError(f"{message} Check the acoustic model's output.", "log_probs")
-    if is_normalized:
-        return log_probs, top_columns
+    matrix = _remove_padding(matrix)
+    # Single precision halves the time, and float16 has no vector instructions.
+    matrix = np.asarray(matrix, np.float32 if matrix.itemsize <= 4 else np.float64, order="C")
+    top_columns = matrix.argmax(axis=1)  # of a NaN, if there is one
+    peaks = matrix[np.arange(len(matrix)), top_columns]
+    if not np.isfinite(peaks).all():
+        frame = int(np.isfinite(peaks).argmin())
+        actual = "only -inf" if peaks[frame] < 0 else "NaN" if np.isnan(peaks[frame]) else "inf"
+        message = f"log_probs has {actual} in frame {frame}. Check the acoustic model's output."
+        raise InputError(message, "log_probs")
     with np.errstate(over="ignore", divide="ignore"):
-        if log_probs[0].min() >= 0 and log_probs.min() >= 0 and _are_distributions(log_probs):
-            return np.log(log_probs), top_columns
+        if peaks.max(initial=0) <= NORMALIZATION_TOLERANCE and _are_distributions(np.exp(matrix)):
+            return matrix.astype(np.float64), top_columns
+        if matrix[0].min() >= 0 and matrix.min() >= 0 and _are_distributions(matrix):
+            return np.log(matrix, dtype=np.float64), top_columns
         # In a few frames, logits can resemble another scale by chance.
-        if len(log_probs) > 8:
-            _reject_other_scales(log_probs)
-        log_probs -= log_probs[np.arange(len(log_probs)), top_columns, None]
-        log_probs -= np.log(np.exp(log_probs).sum(axis=1, keepdims=True))
+        if len(matrix) > 8:
+            _reject_other_scales(matrix)
+        ratios = matrix - peaks[:, None]
+        log_sums = np.log(np.exp(ratios, out=ratios).sum(axis=1), dtype=np.float64)
+        log_probs = np.subtract(matrix, peaks[:, None], dtype=np.float64)
+    log_probs -= log_sums[:, None]
     return log_probs, top_columns
 
 
-@non_allocating_kernel
-def _scan_frames(log_probs: Float64Array, top_columns: Int64Array) -> tuple[int, bool]:
-    """Write the argmax of each frame to `top_columns`, up to one without a finite maximum.
-
-    Returns the count of those frames, and whether they all hold natural log probabilities.
-    """
-    # Together, the values below this have a twentieth of the tolerance.
-    min_log_prob = math.log(NORMALIZATION_TOLERANCE / 20 / log_probs.shape[1])
-    is_normalized = True
-    for frame in range(len(log_probs)):
-        peak = -math.inf
-        total = 0.0
-        for column in range(log_probs.shape[1]):
-            value = log_probs[frame, column]
-            if not value <= min(peak, min_log_prob):
-                if not value < math.inf:
-                    return frame, False
-                if is_normalized and value > min_log_prob:
-                    total += math.exp(value)
-                if value > peak:
-                    peak = value
-                    top_columns[frame] = column
-        if peak == -math.inf:
-            return frame, False
-        is_normalized &= abs(total - 1) <= NORMALIZATION_TOLERANCE
-    return len(log_probs), is_normalized
-
-
-def _reject_other_scales(log_probs: Float64Array) -> None:
+def _reject_other_scales(log_probs: Array) -> None:
     """Raise an InputError if `log_probs` holds log probabilities in one of _OTHER_SCALES."""
     for scale, factor in _OTHER_SCALES.items():
         if all(_are_distributions(np.exp(rows * factor)) for rows in (log_probs[:1], log_probs)):
@@ -213,5 +188,6 @@ def _remove_padding(matrix: Array) -> Array:
     return matrix
 
 
-def _are_distributions(probabilities: Float64Array) -> bool:
-    return bool((abs(probabilities.sum(axis=1) - 1) <= NORMALIZATION_TOLERANCE).all())
+def _are_distributions(probabilities: Array) -> bool:
+    sums = np.einsum("ij->i", probabilities)  # several times as fast as `sum` for short rows
+    return bool(abs(sums - 1).max(initial=0) <= NORMALIZATION_TOLERANCE)

@@ -26,22 +26,24 @@ class Frame(NamedTuple):
 
     log_probs: Float64Array
     labels: Int64Array  # the most probable is first
-    best_log_prob: float  # of any label
     blank_log_prob: float  # the log sum over the silent labels
 
 
 @inline
 def read_frame(
-    flags: Int64Array, log_probs: Float64Array, threshold: float, is_exact: bool, scratch: Scratch
+    flags: Int64Array,
+    log_probs: Float64Array,
+    best_log_prob: float,
+    threshold: float,
+    is_exact: bool,
+    scratch: Scratch,
 ) -> Frame:
-    """Return the frame `log_probs` with the non-silent labels within `threshold` of its maximum.
+    """Return the frame `log_probs` with the non-silent labels within `threshold` of the best.
 
     There are at most MAX_ACTIVE_LABELS of them unless `is_exact`.
     """
     labels = scratch.active_labels
-    best_log_prob = blank_log_prob = -math.inf
-    for log_prob in log_probs:
-        best_log_prob = max(best_log_prob, log_prob)
+    blank_log_prob = -math.inf
     label_count = ZERO
     for label in range(len(log_probs)):
         if flags[label] & IS_SILENT:
@@ -63,7 +65,7 @@ def read_frame(
     for i in range(1, label_count):  # the best label raises the cutoff for the others
         if log_probs[labels[i]] > log_probs[labels[0]]:
             labels[0], labels[i] = labels[i], labels[0]
-    return Frame(log_probs, labels[:label_count], best_log_prob, blank_log_prob)
+    return Frame(log_probs, labels[:label_count], blank_log_prob)
 
 
 @inline

@@ -97,7 +97,7 @@ class PreparedDecoder:
         """Return the best transcripts of `emissions`."""
         greedy = self.decode_greedily(emissions)
         search = self.start_search(self.get_lexicon(emissions.columns), len(emissions.log_probs))
-        search.advance(emissions.log_probs)
+        search.advance(emissions.log_probs, emissions.top_columns)
         return self.build_result(search, greedy)
 
     def decode_greedily(self, emissions: Emissions) -> str:

@@ -43,19 +43,26 @@ class Search:
     def is_exact(self) -> bool:
         return bool(self.beam.progress["is_exact"][0])
 
-    def advance(self, log_probs: Float64Array) -> None:
-        """Search the frames `log_probs`. It must be called before any other method."""
+    def advance(self, log_probs: Float64Array, top_columns: Int64Array) -> None:
+        """Search the frames `log_probs`, whose argmax is `top_columns`. Call it before the rest."""
         if self._label_count > log_probs.shape[1]:  # variants that share columns
             log_probs = log_probs.take(self.lexicon.arrays.columns[:-1], axis=1)
         self._use_thread_cache()
         while True:
             with self._session as step_scorer:
                 searched_count = search_frames(
-                    log_probs, self.fusion, step_scorer, self.beam, self.options, self._scratch
+                    log_probs,
+                    top_columns,
+                    self.fusion,
+                    step_scorer,
+                    self.beam,
+                    self.options,
+                    self._scratch,
                 )
             if searched_count == len(log_probs):
                 return
             log_probs = log_probs[searched_count:]
+            top_columns = top_columns[searched_count:]
             self._free_traces()
 
     def read_best_texts(self, selection: TextSelection) -> tuple[Float64Array, Int64Array, Array]:

@@ -9,7 +9,7 @@ one array.
 """
 
 import bisect
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -43,6 +43,8 @@ HISTORY_FRAMES = 1500  # alternatives to stable words are kept for between this 
 DECAY_FRAMES = 2  # after a label, in which it may still be probable enough to be decoded again
 MAX_LEADING_FRAMES = 50  # before the first tentative label, that `stable_frames` leaves
 
+_Row: TypeAlias = tuple[int, int, int, float]  # an ALIGNED_LABEL
+
 
 class _Candidate(NamedTuple):
     """A cut after the first `row_count` rows of an alignment, the last of which ends at `end`."""
@@ -60,6 +62,7 @@ class Stabilizer:
         self._decoder = decoder
         self._max_delay = max_delay
         self._flag_array = flags = search.lexicon.arrays.flags
+        self._flags: list[int] = flags.tolist()  # whose items are faster to read
         has_boundaries = (flags[:-1] & (STARTS_WORD | ENDS_WORD)).any()
         self._is_unspaced = not has_boundaries and not search.lexicon.lacks_boundaries
         self._stable_text = ""
@@ -71,7 +74,7 @@ class Stabilizer:
     def update(self) -> PartialTranscript:
         """Extend the stable text after the search has advanced, and return the transcript."""
         alignment, prefixes = self._read_best_path(self._stable_cut.text_hash)
-        rows: list[tuple[int, int, int, float]] = alignment.tolist()
+        rows: list[_Row] = alignment.tolist()
         new_words: list[Word] = []
         row_count = 0
         if candidate := self._choose_cut(self._list_cuts(rows, prefixes)):
@@ -95,16 +98,14 @@ class Stabilizer:
         search = self.search
         return read_best_path(self._flag_array, search.fusion.boosts, search.beam, text_hash)
 
-    def _list_cuts(
-        self, rows: list[tuple[int, int, int, float]], prefixes: Array
-    ) -> list[_Candidate]:
+    def _list_cuts(self, rows: list[_Row], prefixes: Array) -> list[_Candidate]:
         """Return the cuts that the alignment `rows`, which have `prefixes`, allows."""
         frame_count = self.search.frame_count
         candidates = []
         word_start = None
         for index, (text_hash, is_inside_phrase) in enumerate(prefixes.tolist()):
             label, start, end, _ = rows[index]
-            if not self._flag_array[label] & HAS_TEXT:
+            if not self._flags[label] & HAS_TEXT:
                 continue
             word_start = start if word_start is None else word_start
             if index + 1 < len(rows):
@@ -124,8 +125,8 @@ class Stabilizer:
 
         The word that they belong to has lasted `word_frames` so far.
         """
-        flags = self._flag_array[label]
-        if flags & ENDS_WORD or self._flag_array[next_label] & STARTS_WORD:
+        flags = self._flags[label]
+        if flags & ENDS_WORD or self._flags[next_label] & STARTS_WORD:
             return WORD_END
         if flags & COUNTS_AS_WORD or self._is_unspaced or word_frames > MAX_WORD_FRAMES:
             next_text = self.search.lexicon.label_texts[next_label]
@@ -136,7 +137,7 @@ class Stabilizer:
         """Return the kind of cut after `label`, which `silent_frames` follow, or None."""
         if silent_frames < DECAY_FRAMES:
             return None
-        flags = self._flag_array[label]
+        flags = self._flags[label]
         if flags & ENDS_WORD:
             return WORD_END
         is_pause = silent_frames >= max(self._max_delay, MIN_PAUSE_FRAMES)
@@ -169,7 +170,7 @@ class Stabilizer:
         if candidate.cut.kind != WORD_END:
             self._commit_labels(candidate.cut)
         # A separator counts toward the confidence of the word before it.
-        row_count += not self._flag_array[labels[-1]] & HAS_TEXT
+        row_count += not self._flags[labels[-1]] & HAS_TEXT
         return locate_unranked_words(self.search.lexicon, texts, alignment[:row_count])
 
     def _append_words(self, labels: list[int]) -> tuple[str, list[str]]:
@@ -177,18 +178,16 @@ class Stabilizer:
         words = self.search.lexicon.decode_words(self._decoder.scorer.model.vocabulary, labels)
         if not words:
             return self._stable_text, words
-        has_space = (
-            self._stable_cut.kind != INSIDE_WORD or self._flag_array[labels[0]] & STARTS_WORD
-        )
+        has_space = self._stable_cut.kind != INSIDE_WORD or self._flags[labels[0]] & STARTS_WORD
         separator = " " if has_space and self._stable_text else ""
         return self._stable_text + separator + " ".join(words), words
 
-    def _advance_stable_frames(self, tentative_rows: list[tuple[int, int, int, float]]) -> None:
+    def _advance_stable_frames(self, tentative_rows: list[_Row]) -> None:
         """Set the frame from which a new search finds `tentative_rows`, and no stable label."""
         frame = self._stable_end + DECAY_FRAMES if self._stable_text else 0
         if tentative_rows:
             frame = min(frame, tentative_rows[0][1])
-        ends = (end for label, _, end, _ in tentative_rows if self._flag_array[label] & HAS_TEXT)
+        ends = (end for label, _, end, _ in tentative_rows if self._flags[label] & HAS_TEXT)
         frame_count = self.search.frame_count
         frame = max(frame, next(ends, frame_count) - MAX_LEADING_FRAMES)
         self._stable_frames = max(self._stable_frames, min(frame, frame_count))

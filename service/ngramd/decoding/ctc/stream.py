@@ -122,7 +122,7 @@ class CtcStream:
         self, stabilizer: Stabilizer, log_probs: Float64Array, top_columns: Int64Array
     ) -> None:
         self._is_interrupted = True  # until the search has read all of `log_probs`
-        stabilizer.search.advance(log_probs)
+        stabilizer.search.advance(log_probs, top_columns)
         flags = stabilizer.search.lexicon.arrays.flags
         self._greedy_labels.extend(collapse_columns(flags, top_columns, self._last_column).tolist())
         self._last_column = int(top_columns[-1])
