@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 
 import numpy as np
@@ -141,13 +142,15 @@ def test_endless_input_takes_bounded_memory_and_tail(models, monkeypatch, frames
     tracemalloc.start()
     try:
         sizes = []
-        for _ in range(300):
-            partial = stream.feed(chunk)
-            assert len(partial.text) - len(partial.stable_text) < stabilizer.MAX_WORD_FRAMES
+        for chunk_count in 50, 250:
+            for _ in range(chunk_count):
+                partial = stream.feed(chunk)
+                assert len(partial.text) - len(partial.stable_text) < stabilizer.MAX_WORD_FRAMES
+            sys._clear_type_cache()  # which retains up to 4,096 attribute names of kernel calls
             sizes.append((tracemalloc.get_traced_memory()[0], len(partial.text)))
     finally:
         tracemalloc.stop()
-    byte_growth, text_growth = np.subtract(sizes[-1], sizes[50])
+    byte_growth, text_growth = np.subtract(sizes[1], sizes[0])
     assert byte_growth < 32 * text_growth + 20_000  # only the transcript grows
 
     log_probs = np.concatenate([start, np.tile(chunk, (20, 1))])

@@ -16,6 +16,7 @@ from ngramd.schema.validation import format_value, is_collection, validate_value
 
 NORMALIZATION_TOLERANCE = 0.02  # of a frame's total probability; bfloat16 rounding stays within it
 PADDING_VALUES = (0, -100)  # of `pad_sequence` in PyTorch, and of `Trainer` in Transformers
+BLOCK_VALUES = 1 << 15  # of logits that are normalized together, within the CPU's cache
 NPY_MAGIC = np.lib.format.MAGIC_PREFIX
 # Multiplying by the factor turns each of these into natural logs.
 _OTHER_SCALES = {"base-10 logs": math.log(10), "base-2 logs": math.log(2), "negated logs": -1.0}
@@ -138,7 +139,7 @@ def normalize_frames(matrix: Array) -> tuple[Float64Array, Int64Array]:
     Logits and probabilities are converted, and trailing frames of padding are omitted.
     """
     matrix = _remove_padding(matrix)
-    # Single precision halves the time, and float16 has no vector instructions.
+    # Single precision halves the time of the checks, and float16 has no vector instructions.
     matrix = np.asarray(matrix, np.float32 if matrix.itemsize <= 4 else np.float64, order="C")
     top_columns = matrix.argmax(axis=1)  # of a NaN, if there is one
     peaks = matrix[np.arange(len(matrix)), top_columns]
@@ -155,10 +156,12 @@ def normalize_frames(matrix: Array) -> tuple[Float64Array, Int64Array]:
         # In a few frames, logits can resemble another scale by chance.
         if len(matrix) > 8:
             _reject_other_scales(matrix)
-        ratios = matrix - peaks[:, None]
-        log_sums = np.log(np.exp(ratios, out=ratios).sum(axis=1), dtype=np.float64)
+        # In double precision, so that equal values give equal results in any data type.
         log_probs = np.subtract(matrix, peaks[:, None], dtype=np.float64)
-    log_probs -= log_sums[:, None]
+    row_count = max(BLOCK_VALUES // matrix.shape[1], 1)
+    for start in range(0, len(log_probs), row_count):
+        block = log_probs[start : start + row_count]
+        block -= np.log(np.exp(block).sum(axis=1, keepdims=True))
     return log_probs, top_columns
 
 
