@@ -7,7 +7,7 @@ within a common error rate. Those settings are scored and timed on the other fol
 import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import ngramd
@@ -37,12 +37,12 @@ FLASHLIGHT, PYCTCDECODE = "flashlight-text", "pyctcdecode"
 TARGET_SPEEDUPS = {FLASHLIGHT: 8, PYCTCDECODE: 5}
 # The common error rate is this many points above the lowest that both decoders reach.
 ERROR_TOLERANCE = 0.2
-BEAMS = (100, 50, 25, 12)
+BEAMS = (50, 100, 25, 12)
 # The first value of each is the setting with which the weights are chosen.
 PRUNING_GRIDS: dict[str, Grid] = {
-    NGRAMD: {"beam": BEAMS, "beam_threshold": (12, 9, 8, 7, 6), "label_threshold": (None, 6, 5, 4)},
-    FLASHLIGHT: {"beam": BEAMS, "threshold": (12, 9, 8, 7, 6), "tokens": (8, 5, 3, 2)},
-    PYCTCDECODE: {"beam": BEAMS, "threshold": (10, 7, 5), "label_threshold": (5, 3)},
+    NGRAMD: {"beam": BEAMS, "beam_threshold": (10, 8, 7, 6), "label_threshold": (None, 6, 5, 4)},
+    FLASHLIGHT: {"beam": BEAMS, "threshold": (10, 8, 7, 6), "tokens": (5, 8, 3, 2)},
+    PYCTCDECODE: {"beam": BEAMS, "threshold": (7, 10, 5), "label_threshold": (5, 3)},
 }
 WEIGHT_GRIDS: dict[str, Grid] = {
     FLASHLIGHT: {"lm_weight": (1.2, 1.6, 2.0), "word_bonus": (-2, -1, 0, 1)},
@@ -67,24 +67,25 @@ def compare_decoders(workspace: Workspace) -> Iterator[Row]:
         FLASHLIGHT: load_flashlight(workspace.get_file(PROBING), vocabulary, labels),
         PYCTCDECODE: load_pyctcdecode(workspace.get_file(PROBING), vocabulary, labels),
     }
-    trials: dict[tuple[str, int], list[Trial]] = {}
-    for (name, factory), fold in itertools.product(factories.items(), FOLDS):
+
+    @cache
+    def run_trials(name: str, fold: int) -> list[Trial]:
         tuning = select_tuning_utterances(utterances, fold)
         if name == NGRAMD:
             weights = tune_weights(model, labels, tuning)
         else:
-            widest = {key: values[0] for key, values in PRUNING_GRIDS[name].items()}
-            weight_trials = _try_grid(factory, widest, WEIGHT_GRIDS[name], tuning)
+            pruning = {key: values[0] for key, values in PRUNING_GRIDS[name].items()}
+            weight_trials = _try_grid(factories[name], pruning, WEIGHT_GRIDS[name], tuning)
             weights = min(weight_trials, key=lambda trial: trial.error_rate).settings
-        trials[name, fold] = _try_grid(factory, weights, PRUNING_GRIDS[name], tuning)
+        return _try_grid(factories[name], weights, PRUNING_GRIDS[name], tuning)
 
     for baseline, target in TARGET_SPEEDUPS.items():
         decoders: dict[str, list[Decoder]] = {NGRAMD: [], baseline: []}  # by fold
         for fold in FOLDS:
-            lowest_rates = (min(t.error_rate for t in trials[name, fold]) for name in decoders)
+            lowest_rates = (min(t.error_rate for t in run_trials(name, fold)) for name in decoders)
             max_error_rate = max(lowest_rates) + ERROR_TOLERANCE
             for name, fold_decoders in decoders.items():
-                accurate = [t for t in trials[name, fold] if t.error_rate <= max_error_rate]
+                accurate = [t for t in run_trials(name, fold) if t.error_rate <= max_error_rate]
                 fastest = min(accurate, key=lambda trial: trial.cpu_s)
                 log_progress(f"{name}, fold {fold}, within {max_error_rate:.2f}%: {fastest}")
                 fold_decoders.append(factories[name](**fastest.settings))

@@ -160,6 +160,18 @@ def test_endless_input_takes_bounded_memory_and_tail(models, monkeypatch, frames
     assert len(text.replace(" ", "")) == len(expected.replace(" ", ""))
 
 
+@pytest.mark.parametrize("beam", [1, 2, 5, 100])
+def test_exactly_tied_texts_become_stable_after_max_delay(models, beam):
+    is_possible = make_emissions("q{xz}q_ _" * 60) > -2
+    log_probs = np.where(is_possible, 0, -np.inf)
+    decoder = ngramd.CtcDecoder(models["words"], LABELS, lm_weight=0, beam=beam)
+    stream = decoder.create_stream(max_delay=12)
+    stable_text = feed_chunks(stream, log_probs, 5)[-1].stable_text
+    text = stream.finish().ranking[0].text
+    assert text.startswith(stable_text) and len(stable_text.split()) >= 58
+    assert text.replace("z", "x").split() == ["qxq"] * 60
+
+
 def test_pause_ends_word_that_no_label_ends(models):
     labels = ["<blank>", "▁the", "▁bo", "at"]
     silence = [["<blank>"]] * 160

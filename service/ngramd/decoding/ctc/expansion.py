@@ -223,6 +223,7 @@ def extend_hypotheses(
                 count += 1
             else:
                 child = hypotheses[buckets[bucket]]
+                child["is_diverged"] &= parent["is_diverged"]  # it may only have lagged behind
                 child["incoming_score"] = add_logs(child["incoming_score"], entry_score)
                 if entry_score <= child["entry_score"]:
                     continue
@@ -239,7 +240,7 @@ def extend_hypotheses(
 def update_scores(hypotheses: Array, frame: Frame, frame_index: int) -> float:
     """Advance `hypotheses` through `frame` by a blank, a repetition or their incoming alignments.
 
-    Returns the best score. If a diverged hypothesis exceeds it, all of those get the score -inf.
+    Returns the best score. If a diverged hypothesis reaches it, all of those get the score -inf.
     """
     best_score = best_diverged_score = -math.inf
     for index in range(len(hypotheses)):
@@ -259,7 +260,7 @@ def update_scores(hypotheses: Array, frame: Frame, frame_index: int) -> float:
             best_diverged_score = max(best_diverged_score, hypothesis["score"])
         else:
             best_score = max(best_score, hypothesis["score"])
-    if best_diverged_score > best_score:
+    if best_diverged_score >= best_score:
         for index in range(len(hypotheses)):
             if hypotheses[index]["is_diverged"]:
                 hypotheses[index]["score"] = -math.inf

@@ -58,8 +58,7 @@ class CtcStream:
         """
         self._check_state()
         if self._stabilizer is None:
-            frames = self._first_frames if self._column_count else []
-            result = self._decoder.decode(frames)
+            result = self._decoder.decode(self._first_frames if self._column_count else [])
         else:
             if self._first_frames is not None:
                 self._match_columns(self._first_frames)
