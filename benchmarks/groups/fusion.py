@@ -23,7 +23,7 @@ from ngramd.common.arrays import Int64Array
 WHISPER = "openai/whisper-tiny"
 BLOCK_SIZE, BLOCK_PERIOD = 100, 10  # every tenth block of 100 lines is held out
 TUNING_COUNT, TEST_COUNT, TIMED_COUNT = 60, 200, 6  # of sentences
-BEAM_COUNT, BATCH_ROW_COUNT, MAX_NEW_TOKENS = 5, 20, 64
+BEAM_COUNT, GREEDY_BATCH_SIZE, MAX_NEW_TOKENS = 5, 20, 64
 GRID = [
     {"lm_weight": weight, "oov_penalty": penalty} for weight in (0.3, 0.5) for penalty in (0, 2)
 ]
@@ -141,7 +141,8 @@ class Recognizer:
     ) -> list[str]:
         """Return the transcript of the speech of each of `sentences`."""
         texts = []
-        for batch in split_into_batches(_assign_voices(sentences), BATCH_ROW_COUNT // beam_count):
+        batch_size = GREEDY_BATCH_SIZE if beam_count == 1 else 1
+        for batch in split_into_batches(_assign_voices(sentences), batch_size):
             outputs = [self.load_encoder_output(*utterance) for utterance in batch]
             texts += self.transcribe_batch(outputs, beam_count, processors)
         return texts

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from ngramd.common.arrays import Float64Array, Int32Array, Int64Array
+from ngramd.common.locking import cached_property
 from ngramd.common.packed_array import compute_packed_size
 from ngramd.io.container import ModelFile
 from ngramd.models.base import LoadableModel, ModelDescription, TokenScores
@@ -91,13 +92,19 @@ class SuffixArrayModel(LoadableModel):
         intervals, weights, uniform_weight = compute_mixture_weights(
             self._index, self._weights, state
         )
-        probs = np.diff(self._first_rows) * (weights[0] / self.header.row_count)
-        probs += uniform_weight * self._uniform_prob
+        successor_probs = np.zeros(len(self.vocabulary))
         for level in np.flatnonzero(weights[1:]) + 1:
             start, stop = intervals[level, START], intervals[level, STOP]
-            accumulate_successors(self._index, start, stop, weights[level] / (stop - start), probs)
+            weight = weights[level] / (stop - start)
+            accumulate_successors(self._index, start, stop, weight, successor_probs)
+        # Any other word's probability depends only on its count, which saves most logarithms.
+        counts, count_indices = self._distinct_counts
+        count_probs = counts * (weights[0] / self.header.row_count)
+        count_probs += uniform_weight * self._uniform_prob
         with np.errstate(divide="ignore"):
-            log_probs: Float64Array = np.log(probs, out=probs)
+            log_probs: Float64Array = np.log(count_probs).take(count_indices)
+        [ids] = (successor_probs > 0).nonzero()
+        log_probs[ids] = np.log(successor_probs[ids] + count_probs[count_indices[ids]])
         log_probs[BOS] = -math.inf
         return log_probs
 
@@ -115,3 +122,8 @@ class SuffixArrayModel(LoadableModel):
 
     def count_occurrences(self, ids: Int32Array, offsets: Int64Array) -> Int64Array:
         return count_sequences(self._index, ids, offsets)
+
+    @cached_property
+    def _distinct_counts(self) -> tuple[Int64Array, Int64Array]:
+        """The distinct unigram counts, and for each id the index of its count."""
+        return np.unique(np.diff(self._first_rows), return_inverse=True)
