@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias, cast
 
 from msgspec import Meta
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from ngramd.schema.validation import validate_path, validate_value
 DEFAULT_TOP_K = 10
 DEFAULT_HOTWORD_WEIGHT = 10.0  # as in pyctcdecode
 _RENAMED_OPTIONS = {"alpha": "lm_weight", "beta": "word_bonus", "beam_width": "beam"}
-# They trade accuracy for speed in pyctcdecode. This search prunes by the total alone.
+# They trade accuracy for speed in pyctcdecode. This search has thresholds of its own.
 _UNUSED_OPTIONS = "token_min_logp", "prune_history"
 
 WordFrames: TypeAlias = list[tuple[str, tuple[int, int]]]
@@ -115,7 +115,10 @@ def _list_beams(decoding: CtcDecoding) -> list[Beam]:
         Beam(
             transcript.text,
             None,
-            [(word.text, (word.start, word.end)) for word in transcript.words],
+            [
+                (word.text, cast(tuple[int, int], (word.start, word.end)))
+                for word in transcript.words
+            ],
             transcript.score,
             transcript.total,
         )
