@@ -1,6 +1,7 @@
 """The utterances of the CTC groups, in two folds. Each fold is scored with the other's settings."""
 
 import json
+import random
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -23,16 +24,18 @@ class Utterance(NamedTuple):
 
 
 def read_utterances(directory: Path) -> tuple[list[str], list[Utterance]]:
-    """Return the labels and the utterances in `directory`. The folds alternate."""
+    """Return the labels and the utterances in `directory`."""
     labels = json.loads((directory / "labels.json").read_text(encoding="utf-8"))
-    records = map(json.loads, read_lines(directory / "manifest.jsonl"))
+    records = list(map(json.loads, read_lines(directory / "manifest.jsonl")))
+    folds = [index % len(FOLDS) for index in range(len(records))]
+    random.Random(0).shuffle(folds)  # the noise level cycles with the index
     return labels, [
         Utterance(
             np.load(directory / record["file"]).astype(np.float32),
             record["reference"].lower().split(),
-            index % len(FOLDS),
+            fold,
         )
-        for index, record in enumerate(records)
+        for record, fold in zip(records, folds, strict=True)
     ]
 
 
