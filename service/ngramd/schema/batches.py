@@ -1,19 +1,21 @@
 """Batches in which an invalid list fails alone, if `on_error` is "skip".
 
 A list can fail validation, a limit or the operation. Each stage first takes the whole batch, so a
-valid one costs nothing more. Only after an error are the lists examined one by one, and each
-invalid one is replaced by an empty list that carries its error.
+valid one costs nothing more. Only after an error are smaller chunks tried, down to single lists,
+and each invalid one is replaced by an empty list that carries its error.
 """
 
+import heapq
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
 from ngramd.common.cancellation import check_cancellation
-from ngramd.errors import InputError
+from ngramd.errors import InputError, LimitError
 from ngramd.schema.limits import LIBRARY_LIMITS, Limits
 from ngramd.schema.request_limits import check_list_count
 from ngramd.schema.requests import (
@@ -30,7 +32,11 @@ BatchRequest: TypeAlias = RankBatchRequest | DecodeBatchRequest
 RequestT = TypeVar("RequestT", bound=Request)
 
 MAX_MESSAGE_CHARACTERS = 1_000
-_FIRST_LIST = re.compile(r"lists\[0\]\.")  # how a message refers to the only list of a batch
+# A trial's overhead is that of about 16 small lists. Bisection would try a large list 14 times.
+TRIAL_CHUNK_SIZES = (256, 16, 1)
+MAX_FULL_TRIAL_COUNT = 4  # each can take as much work as a whole request
+# How a message refers to the only list of a batch.
+_FIRST_LIST = re.compile(r"lists\[0\]\.| up to lists\[0\]")
 
 
 class _FailedRankList(RankList):
@@ -78,14 +84,16 @@ def skip_oversized_lists(check: Callable[[Any], object], request: Any, limits: L
     if getattr(request, "on_error", None) != "skip":
         return False
     check_list_count(len(request.lists), limits)
-    has_failure = False
-    for index, item in enumerate(request.lists):
-        if error := _find_error(check, _isolate_list(request, item)):
-            failed = request.lists[index] = _make_failed_list(request, item.id, error)
-            if _find_error(check, _isolate_list(request, failed)):
-                failed.id = None
-            has_failure = True
-    return has_failure
+
+    def check_lists(lists: Sequence[Any]) -> None:
+        check(_isolate_lists(request, lists))
+
+    errors = dict(_iter_list_errors(check_lists, request.lists))
+    for index, error in errors.items():
+        failed = request.lists[index] = _make_failed_list(request, request.lists[index].id, error)
+        if _find_error(check_lists, [failed]):
+            failed.id = None
+    return bool(errors)
 
 
 def run_batch(run: Callable[[Any], Any], request: Any) -> Any:
@@ -95,13 +103,42 @@ def run_batch(run: Callable[[Any], Any], request: Any) -> Any:
     with suppress(InputError):
         return _run_valid_lists(run, request)
     run(replace(request, lists=[]))  # raises if a shared option is invalid
-    lists = []
-    for item in request.lists:
-        check_cancellation()
-        errors = (_find_error(run, trial) for trial in _iter_trial_batches(request, item))
-        error = next(filter(None, errors), None)
-        lists.append(_make_failed_list(request, item.id, error) if error else item)
-    return _run_valid_lists(run, replace(request, lists=lists))
+    lists = list(request.lists)
+    for index, error in _iter_list_errors(partial(_run_trial, run, request), request.lists):
+        lists[index] = _make_failed_list(request, lists[index].id, error)
+    request = replace(request, lists=lists)
+    try:
+        return _run_valid_lists(run, request)
+    except LimitError:
+        if not _skip_largest_lists(run, request):
+            raise
+    return _run_valid_lists(run, request)
+
+
+def _skip_largest_lists(run: Callable[[Any], Any], request: Any) -> bool:
+    """Replace the largest lists of `request` as long as they fail `run` alone, with all options.
+
+    This finds the limits that `_run_trial` avoids. Returns whether any list was replaced.
+    """
+
+    def run_lists(lists: Sequence[Any]) -> None:
+        run(replace(request, lists=lists))
+
+    sizes = list(map(_count_characters, request.lists))
+    has_failure = False
+    for index in heapq.nlargest(MAX_FULL_TRIAL_COUNT, range(len(sizes)), sizes.__getitem__):
+        item = request.lists[index]
+        if isinstance(item, _FAILED_TYPES) or not (error := _find_error(run_lists, [item])):
+            break
+        request.lists[index] = _make_failed_list(request, item.id, error)
+        has_failure = True
+    return has_failure
+
+
+def _count_characters(item: RankList | DecodeList) -> int:
+    """Return the length of the texts of `item`, each with a separator."""
+    texts = [entry if isinstance(entry, str) else entry.text for entry in item.iter_items()]
+    return sum(len(text) + 1 for text in (*texts, item.context or "", item.following or ""))
 
 
 def _run_valid_lists(run: Callable[[Any], Any], request: Any) -> Any:
@@ -117,37 +154,55 @@ def _run_valid_lists(run: Callable[[Any], Any], request: Any) -> Any:
     return result
 
 
-def _iter_trial_batches(request: BatchRequest, item: Any) -> Iterator[BatchRequest]:
-    """Yield batches that have the errors of `item`, and take time linear in its own size.
+def _iter_list_errors(
+    check: Callable[[Sequence[Any]], None],
+    lists: Sequence[Any],
+    first_index: int = 0,
+    chunk_sizes: Sequence[int] = TRIAL_CHUNK_SIZES,
+) -> Iterator[tuple[int, InputError]]:
+    """Yield the index, from `first_index`, and the error of each of `lists` that fails `check`."""
+    for start in range(0, len(lists), chunk_sizes[0]):
+        check_cancellation()
+        chunk = lists[start : start + chunk_sizes[0]]
+        if (error := _find_error(check, chunk)) is None:
+            continue
+        if len(chunk) == 1:
+            yield first_index + start, error
+        else:
+            yield from _iter_list_errors(check, chunk, first_index + start, chunk_sizes[1:])
+
+
+def _run_trial(run: Callable[[Any], Any], request: BatchRequest, lists: Sequence[Any]) -> None:
+    """Raise an error of `lists`, which are part of `request`, in time linear in their own size.
 
     Each trial has the limits of a request to itself. So the texts that are scored with every
     candidate are tried apart from the candidates, and the search is the narrowest.
     """
-    if isinstance(item, _FAILED_TYPES):
-        return
-    item = replace(item, top_k=1, details=False)
+    options: dict[str, Any] = {"top_k": 1, "details": False}
     empty_fields: dict[str, Any]
-    if isinstance(item, RankList):
-        item = replace(item, selection=None)
+    if isinstance(request, RankBatchRequest):
+        options |= {"selection": None}
         empty_fields = {"candidates": [""]}
     else:
-        item = replace(item, beam=1, distinct=False, arc_posteriors=False)
+        options |= {"beam": 1, "distinct": False, "arc_posteriors": False}
         empty_fields = {"slots": [], "lattice": None, "slot_times": None}
-    yield _isolate_list(request, replace(item, context=None, following=None))
-    if item.context or item.following:
-        yield _isolate_list(request, replace(item, **empty_fields))
+    lists = [replace(item, **options) for item in lists if not isinstance(item, _FAILED_TYPES)]
+    without_contexts = [replace(item, context=None, following=None) for item in lists]
+    contexts = [replace(item, **empty_fields) for item in lists if item.context or item.following]
+    for trial_lists in filter(None, (without_contexts, contexts)):
+        run(_isolate_lists(request, trial_lists))
 
 
-def _isolate_list(request: BatchRequest, item: Any) -> BatchRequest:
-    """Return a batch of only `item`, with the options of `request` that affect its validity."""
-    return type(request)(lists=[item], model=request.model, verbatim=request.verbatim)
+def _isolate_lists(request: BatchRequest, lists: Sequence[Any]) -> BatchRequest:
+    """Return a batch of only `lists`, with the options of `request` that affect their validity."""
+    return type(request)(lists=list(lists), model=request.model, verbatim=request.verbatim)
 
 
-def _find_error(function: Callable[[Any], object], request: BatchRequest) -> InputError | None:
+def _find_error(check: Callable[[Sequence[Any]], None], lists: Sequence[Any]) -> InputError | None:
     try:
-        function(request)
+        check(lists)
     except InputError as error:
-        return error
+        return error.with_traceback(None)  # its frames would keep the trial's arrays
     return None
 
 

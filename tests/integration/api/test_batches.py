@@ -3,7 +3,10 @@
 import pytest
 
 import ngramd
+from ngramd.decoding.decoder import decode_batch
 from ngramd.schema.limits import Limits
+from ngramd.schema.requests import DecodeBatchRequest
+from ngramd.schema.validation import validate_struct
 
 CYCLE = {"start": 0, "end": 1, "arcs": [{"from": 0, "to": t, "text": "a"} for t in (0, 1)]}
 VALID = {"rank": {"candidates": ["the boat", "boat the"]}, "decode": {"slots": [["the", "a"]]}}
@@ -23,6 +26,9 @@ INVALID_LISTS = [
     ("decode", {"slots": [["a"], []]}, "slots[1] has no choices"),
     ("decode", {"slots": [["a"] * 501]}, "max_slot_choices"),
     ("decode", {"lattice": CYCLE}, "has the cycle 0 -> 0"),
+    ("decode", {"slots": [["a", "b"]] * 2000, "top_k": 1000}, "max_path_characters"),
+    ("rank", {"candidates": ["a"] * 5000, "following": "a " * 1000}, "max_tokens"),
+    ("rank", {"candidates": ["a"], "boosts": dict.fromkeys(range(10_001), 1)}, "max_boosts"),
 ]
 
 
@@ -37,6 +43,7 @@ def test_invalid_list_fails_the_batch_unless_it_is_skipped(client, name, invalid
     assert [first, last] == client.post(path, json={"lists": [valid, valid]}).json["results"]
     assert (failed["id"], failed["ranking"], body["error_count"]) == ("bad", [], 1)
     assert message in failed["error"]
+    assert "lists[" not in failed["error"]
 
 
 def test_lists_that_fail_at_each_stage_leave_the_history_of_the_others(client):
@@ -71,6 +78,30 @@ def test_skipping_does_not_lift_the_token_limit_of_a_request(arpa_model):
     model = ngramd.Model(arpa_model.stored, limits=Limits(max_tokens=50))
     with pytest.raises(ngramd.LimitError, match="max_tokens"):
         model.rank_batch([VALID["rank"]] * 20, on_error="skip")
+
+
+def test_list_that_exceeds_a_limit_under_shared_options_fails_alone(arpa_model):
+    model = ngramd.Model(arpa_model.stored, limits=Limits(max_detail_tokens=50))
+    lists = [VALID["rank"], {"candidates": ["a " * 60]}] * 2
+    batch = model.rank_batch(lists, details=True, on_error="skip")
+    errors = [result.error or "" for result in batch.results]
+    assert ["max_detail_tokens" in error for error in errors] == [False, True, False, True]
+
+
+def test_few_invalid_lists_are_found_without_a_trial_of_each_list(arpa_model):
+    invalid_indices = [0, 255, 256, 1024]
+    lists = [{"lattice": CYCLE} if i in invalid_indices else VALID["decode"] for i in range(1025)]
+    batch_sizes = []
+
+    def record_batch_size(scorer, request):
+        batch_sizes.append(len(request.lists))
+        return decode_batch(scorer, request)
+
+    request = validate_struct({"lists": lists, "on_error": "skip"}, DecodeBatchRequest)
+    results = arpa_model.execute(record_batch_size, request).results
+    assert [index for index, result in enumerate(results) if result.error] == invalid_indices
+    assert len(batch_sizes) < 100
+    assert sum(batch_sizes) < 4 * len(lists)
 
 
 def test_library_skips_invalid_lists_of_an_iterator(arpa_model):
