@@ -14,7 +14,8 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from http.client import HTTPException
 from itertools import islice
 from pathlib import Path
@@ -25,9 +26,15 @@ from urllib.request import Request, urlopen
 LISTS_PER_REQUEST = 100
 MAX_HISTORY_WORDS = 4_000  # the server reads the last 2,000 that are not in ignore_tokens
 TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
+BODY_STATUSES = (400, 413)  # a value that JSON lacks, such as NaN, or an exceeded limit
 FIRST_DELAY_S, MAX_DELAY_S = 0.5, 30
+MAX_RETRY_AFTER_S = 3_600
 
 Object = dict[str, Any]
+
+
+class RejectedBodyError(Exception):
+    """An error for a request that might succeed with fewer lists."""
 
 
 def post_json(url: str, body: Object, timeout_s: float, retry_count: int) -> Any:
@@ -35,25 +42,28 @@ def post_json(url: str, body: Object, timeout_s: float, retry_count: int) -> Any
     request = Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     if api_key := os.environ.get("NGRAMD_API_KEY", "").strip():
         request.add_unredirected_header("Authorization", f"Bearer {api_key}")
-    attempt = 0
+    backoff_s = FIRST_DELAY_S
     while True:
-        delay_s = FIRST_DELAY_S * 2**attempt
+        delay_s = backoff_s
         try:
             with urlopen(request, timeout=timeout_s) as response:
                 return json.load(response)
         except HTTPError as error:
             message = f"{error.code} {read_error_detail(error)}"
+            if error.code in BODY_STATUSES and body["lists"]:
+                raise RejectedBodyError(message) from None
             if error.code not in TRANSIENT_STATUSES:
                 sys.exit(f"{url}: {message}")
             if (retry_after := error.headers.get("Retry-After", "")).isdecimal():
-                delay_s = int(retry_after)
+                delay_s = max(delay_s, min(int(retry_after), MAX_RETRY_AFTER_S))
         except (OSError, HTTPException) as error:  # a timeout, or a refused or broken connection
             message = str(error)
-        if attempt >= retry_count:
+        if retry_count <= 0:
             sys.exit(f"{url}: {message}")
         print(f"{url}: {message} (retrying)", file=sys.stderr)
-        time.sleep(min(delay_s, MAX_DELAY_S))
-        attempt += 1
+        time.sleep(delay_s)
+        backoff_s = min(2 * backoff_s, MAX_DELAY_S)
+        retry_count -= 1
 
 
 def read_error_detail(error: HTTPError) -> str:
@@ -64,14 +74,17 @@ def read_error_detail(error: HTTPError) -> str:
         return error.reason
 
 
-def read_lists() -> Iterator[Object]:
+def read_lists(report_error: Callable[[object, str], None]) -> Iterator[Object]:
     """Yield the lists on standard input. The default id is the line number."""
     for line_number, line in enumerate(sys.stdin.buffer, 1):
-        if line.strip():
-            try:
-                yield {"id": line_number, **json.loads(line)}
-            except (ValueError, TypeError) as error:
-                sys.exit(f"Line {line_number} is not a JSON object: {error}")
+        if not line.strip():
+            continue
+        try:
+            item = {**json.loads(line)}
+        except (ValueError, TypeError) as error:
+            report_error(f"Line {line_number}", f"not a JSON object: {error}")
+        else:
+            yield {**item, "id": line_number} if item.get("id") is None else item
 
 
 def split_batches(lists: Iterator[Object]) -> Iterator[list[Object]]:
@@ -110,6 +123,50 @@ class Histories:
         self._words[document] = (self._words[document] + words)[-MAX_HISTORY_WORDS:]
 
 
+class Rescorer:
+    """A client that prints the best text of each valid list, and the error of each other one."""
+
+    def __init__(self, post: Callable[[Object], Any], weights: Object) -> None:
+        self._post = post
+        self._options = {"top_k": 1, **weights, "on_error": "skip"}
+        self._histories = Histories(weights.get("history"))
+        self.error_count = 0
+
+    def report_error(self, label: object, message: str) -> None:
+        print(f"{label}: {message}", file=sys.stderr)
+        self.error_count += 1
+
+    def rescore_batch(self, batch: list[Object]) -> None:
+        """Print the results of `batch`. If the server rejects it as a whole, bisect it."""
+        try:
+            results = self._rank_lists(batch)
+        except RejectedBodyError as error:
+            if len(batch) > 1:
+                self.rescore_batch(batch[: len(batch) // 2])
+                self.rescore_batch(batch[len(batch) // 2 :])
+            else:
+                self._rank_lists([])  # exits if the weights are invalid, and not the list
+                self.report_error(batch[0]["id"], str(error))
+            return
+        valid_lists = []
+        for item, result in zip(batch, results, strict=True):
+            if "error" in result:
+                self.report_error(item["id"], result["error"])
+            else:
+                valid_lists.append(item)
+        if len(valid_lists) < len(batch):  # an invalid list may have carried a document's history
+            self.rescore_batch(valid_lists)
+            return
+        for item, result in zip(batch, results, strict=True):
+            words = result["ranking"][0]["text"].split() if result["ranking"] else []
+            self._histories.record_output(item, words)
+            print(item["id"], *words)
+
+    def _rank_lists(self, batch: list[Object]) -> Any:
+        body = {**self._options, "lists": self._histories.resume_documents(batch)}
+        return self._post(body)["results"]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("server_url")
@@ -118,30 +175,17 @@ def main() -> int:
     parser.add_argument("--retries", type=int, default=5, help="for each request; default: 5")
     arguments = parser.parse_args()
     url = f"{arguments.server_url.rstrip('/')}/v1/rank/batch"
-    options = {"top_k": 1, **json.loads(arguments.weights.read_bytes()), "on_error": "skip"}
-    histories = Histories(options.get("history"))
-
-    def rank_batch(batch: list[Object]) -> Any:
-        body = {**options, "lists": histories.resume_documents(batch)}
-        return post_json(url, body, arguments.timeout, arguments.retries)["results"]
-
-    exit_status = 0
-    for batch in split_batches(read_lists()):
-        results = rank_batch(batch)
-        pairs = list(zip(batch, results, strict=True))
-        for item, result in pairs:
-            if "error" in result:
-                print(f"{item['id']}: {result['error']}", file=sys.stderr)
-                exit_status = 1
-        valid_pairs = [(item, result) for item, result in pairs if "error" not in result]
-        if len(valid_pairs) < len(pairs):  # an invalid list may have carried a document's history
-            batch = [item for item, _ in valid_pairs]
-            valid_pairs = list(zip(batch, rank_batch(batch), strict=True))
-        for item, result in valid_pairs:
-            words = result["ranking"][0]["text"].split() if result["ranking"] else []
-            histories.record_output(item, words)
-            print(item["id"], *words)
-    return exit_status
+    if not url.startswith(("http://", "https://")):
+        parser.error("server_url must start with http:// or https://")
+    try:
+        weights = {**json.loads(arguments.weights.read_bytes())}
+    except (OSError, ValueError, TypeError) as error:
+        parser.error(f"cannot read a JSON object from {arguments.weights}: {error}")
+    post = partial(post_json, url, timeout_s=arguments.timeout, retry_count=arguments.retries)
+    rescorer = Rescorer(post, weights)
+    for batch in split_batches(read_lists(rescorer.report_error)):
+        rescorer.rescore_batch(batch)
+    return 1 if rescorer.error_count else 0
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -71,6 +73,46 @@ def test_rescore_example_keeps_histories_and_reports_errors(serve, trigram_model
     assert (process.returncode, output, errors.count("\n")) == (1, "", 1)
     assert "401" in errors
     assert "Bearer" in errors
+
+
+def test_rescore_example_isolates_lists_that_fail_a_request(serve, trigram_model, weights):
+    url = serve(trigram_model.path, max_texts=4).url
+    lists = [{"id": None, "candidates": ["a", "a a"]}] * 6  # together they exceed max_texts
+    lists[1] = {"candidates": [{"text": "a", "score": float("nan")}]}
+    lists[3] = ["a"]
+    process = start_rescore(url, weights, lists)
+    output, errors = process.communicate()
+    assert (process.returncode, output) == (1, "1 a\n3 a\n5 a\n6 a\n")
+    assert [line[:11] for line in errors.splitlines()] == ["Line 4: not", "2: 400 The "]
+
+    weights.write_text('{"top_k": 1000000}')
+    process = start_rescore(url, weights, [lists[0]] * 3)
+    output, errors = process.communicate()
+    assert (process.returncode, output, errors.count("max_top_k")) == (1, "", 1)
+
+
+def test_rescore_example_waits_for_retry_after(weights):
+    request_times = []
+
+    class BusyOnceHandler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            request_times.append(time.monotonic())
+            is_busy = len(request_times) == 1
+            self.send_response(503 if is_busy else 200)
+            self.send_header("Retry-After", "1")
+            self.end_headers()
+            body = {"detail": "Busy."} if is_busy else {"results": [{"ranking": [{"text": "a"}]}]}
+            self.wfile.write(json.dumps(body).encode())
+
+    with HTTPServer((HOST, 0), BusyOnceHandler) as server:
+        server.timeout = 30
+        url = f"http://{HOST}:{server.server_port}"
+        process = start_rescore(url, weights, [{"candidates": ["a"]}])
+        server.handle_request()
+        server.handle_request()
+    assert process.communicate() == ("1 a\n", f"{url}/v1/rank/batch: 503 Busy. (retrying)\n")
+    assert request_times[1] - request_times[0] >= 1  # the first backoff alone is 0.5 s
 
 
 def test_rescore_example_retries_after_a_timeout(serve, trigram_model, weights):
