@@ -23,6 +23,7 @@ from ngramd.common.arrays import Int64Array
 WHISPER = "openai/whisper-tiny"
 BLOCK_SIZE, BLOCK_PERIOD = 100, 10  # every tenth block of 100 lines is held out
 TUNING_COUNT, TEST_COUNT, TIMED_COUNT = 60, 200, 6  # of sentences
+BEAM_TEST_COUNT = 100  # beam search takes ten times as long as greedy search in batches
 BEAM_COUNT, GREEDY_BATCH_SIZE, MAX_NEW_TOKENS = 5, 20, 64
 GRID = [
     {"lm_weight": weight, "oov_penalty": penalty} for weight in (0.3, 0.5) for penalty in (0, 2)
@@ -164,15 +165,15 @@ def measure_fusion_errors(workspace: Workspace) -> Iterator[Row]:
     default = NgramLogitsProcessor(model, recognizer.tokenizer)
     candidates = [NgramLogitsProcessor(model, recognizer.tokenizer, **item) for item in GRID]
     tuned = _select_processor(recognizer, split.tuning, candidates)
-    for beam_count in (1, BEAM_COUNT):
-        plain = recognizer.transcribe_sentences(split.test, beam_count, [])
+    for beam_count, sentences in ((1, split.test), (BEAM_COUNT, split.test[:BEAM_TEST_COUNT])):
+        plain = recognizer.transcribe_sentences(sentences, beam_count, [])
         for setting, processor in (("default", default), ("tuned", tuned)):
-            fused = recognizer.transcribe_sentences(split.test, beam_count, [processor])
-            records = zip(split.test, plain, fused, strict=True)
+            fused = recognizer.transcribe_sentences(sentences, beam_count, [processor])
+            records = zip(sentences, plain, fused, strict=True)
             workspace.write_records(f"fusion-{setting}-{beam_count}", records)
             for name, normalize in normalizers.items():
-                plain_rate = _compute_error_rate(split.test, plain, normalize)
-                fused_rate = _compute_error_rate(split.test, fused, normalize)
+                plain_rate = _compute_error_rate(sentences, plain, normalize)
+                fused_rate = _compute_error_rate(sentences, fused, normalize)
                 label = f"Word error rate {name}, {setting} fusion, num_beams={beam_count}"
                 row = Row(label, "%", fused_rate, "whisper-tiny alone", plain_rate, decimals=1)
                 yield row.require_below(round(0.75 * plain_rate, 2))
