@@ -59,10 +59,10 @@ def weights(tmp_path):
 
 def test_rescore_example_keeps_histories_and_reports_errors(serve, trigram_model, weights):
     url = serve(trigram_model.path, api_keys="secret-key-0123456789").url
-    doubtful = [{"text": "zorb", "score": 0}, {"text": "zorp", "score": -0.1}]
+    ambiguous = [{"text": "zorb", "score": 0}, {"text": "zorp", "score": -0.1}]
     lists = [{"document": "a", "candidates": ["zorp"]}, *[{"candidates": ["the"]}] * 99]
-    lists += [{"document": "a", "candidates": 1}, {"document": "a", "candidates": doubtful}]
-    lists += [{"id": "other", "document": "b", "candidates": doubtful}]
+    lists += [{"document": "a", "candidates": 1}, {"document": "a", "candidates": ambiguous}]
+    lists += [{"id": "other", "document": "b", "candidates": ambiguous}]
     process = start_rescore(url, weights, lists)
     output, errors = process.communicate()
     assert output.splitlines()[99:] == ["100 the", "102 zorp", "other zorb"]

@@ -114,24 +114,24 @@ def _find_punctuation(
     """Return those of `texts` that are an unknown word alone, but are skipped between two words."""
     if "".join(texts).isalnum():
         return {}
-    suspects = [
+    symbol_texts = [
         text
         for text in set(itertools.filterfalse(str.isalnum, texts))
         if text.strip() and not any(map(str.isalnum, text))
     ]
-    if not suspects:
+    if not symbol_texts:
         return {}
     join = scorer.tokenizer.concatenate_texts
     probes = [join(["aa", "Aa"])]
-    for text in suspects:
+    for text in symbol_texts:
         probes += [text, f"aa {text} Aa", join(["aa", text, "Aa"])]
     encoded = scorer.encode_texts(
         probes, False, options.verbatim, "slots", ignore_tokens=options.ignore_tokens
     )
     baseline = encoded.text_counts[0].tolist()
-    counts = encoded.text_counts[1:].reshape(len(suspects), 3, -1).tolist()
+    counts = encoded.text_counts[1:].reshape(len(symbol_texts), 3, -1).tolist()
     found = {}
-    for text, (alone, detached, padded) in zip(suspects, counts, strict=True):
+    for text, (alone, detached, padded) in zip(symbol_texts, counts, strict=True):
         if alone[OOV] == 1 and detached[OOV] == baseline[OOV] and padded[SKIPPED]:
             ends_sentence = padded[TOKENS] - padded[WORDS] > baseline[TOKENS] - baseline[WORDS]
             is_terminator = ends_sentence and scorer.tokenizer.has_word_units

@@ -135,7 +135,7 @@ def _skip_largest_lists(run: Callable[[Any], Any], request: Any) -> bool:
     return has_failure
 
 
-def _count_characters(item: RankList | DecodeList) -> int:
+def _count_characters(item: Any) -> int:
     """Return the length of the texts of `item`, each with a separator."""
     texts = [entry if isinstance(entry, str) else entry.text for entry in item.iter_items()]
     return sum(len(text) + 1 for text in (*texts, item.context or "", item.following or ""))
