@@ -11,7 +11,7 @@ from ngramd.api.errors import build_problem_response
 from ngramd.api.openapi import build_openapi_yaml
 from ngramd.api.playground.views import pages
 from ngramd.api.registry import ModelRegistry
-from ngramd.api.scheduling import DeferredResponse
+from ngramd.api.scheduling import defer_response
 from ngramd.api.spelling import DictionariesOption, ErrorModelOption
 from ngramd.api.views import add_routes
 from ngramd.cache.cached_model import Cache
@@ -46,7 +46,7 @@ def create_app(
     elif not no_auth:
         check_access = make_keyless_check(trusted_hosts, cors_origins)
 
-    app = Application(__name__, check_access)
+    app = Application(__name__, check_access, limits)
     app.url_map.merge_slashes = False  # a redirect would repeat the query's text in a header
     app.register_error_handler(Exception, build_problem_response)
     if cors_origins:
@@ -65,7 +65,7 @@ def create_app(
 
     @app.get("/openapi.yaml")
     def get_openapi_document() -> Response:
-        return DeferredResponse(
+        return defer_response(
             lambda: Response(build_openapi_yaml(), content_type="application/yaml")
         )
 

@@ -13,8 +13,10 @@ import flask
 from flask import Flask
 
 from ngramd.api.auth import AccessCheck, is_public
+from ngramd.api.buffered_request import create_request_class
 from ngramd.api.responses import Reply
 from ngramd.api.views import OperationView
+from ngramd.schema.limits import Limits
 
 # A key of the WSGI environment: an exception for Flask to raise, and so to handle, in its context.
 PENDING_ERROR = "ngramd.pending_error"
@@ -40,11 +42,12 @@ SIGNAL_RECEIVERS = [
 class Application(Flask):
     """A Flask application that calls an operation's view directly, if nothing can observe that.
 
-    `check_access`, if it is set, is called for every request.
+    `check_access`, if it is set, is called for every request. `limits` bounds the size of a body.
     """
 
-    def __init__(self, import_name: str, check_access: AccessCheck | None) -> None:
+    def __init__(self, import_name: str, check_access: AccessCheck | None, limits: Limits) -> None:
         super().__init__(import_name, static_folder=None)
+        self.request_class = create_request_class(limits.max_body_bytes)
         self._check_access = check_access
         self._direct_views: dict[tuple[str, str], OperationView] = {}  # by method and path
         self._flask_views: Mapping[str, object] = self.view_functions
@@ -112,7 +115,7 @@ class Application(Flask):
         environ: WSGIEnvironment,
         start_response: StartResponse,
     ) -> Iterator[bytes]:
-        """Yield the body of `compute_reply()`. Like a `DeferredResponse`, it runs on iteration."""
+        """Yield the body of `compute_reply()`. The server's iteration calls it."""
         try:
             reply = compute_reply()
         except Exception as error:

@@ -9,11 +9,14 @@ import math
 from collections.abc import Callable, Iterator
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+import flask
 from flask import Response, copy_current_request_context, current_app
 
 from ngramd.model import Model
 from ngramd.schema.requests import DecodeRequest, NextRequest, RankRequest, Request, TextRequest
 
+# A key of the WSGI environment, from a server that iterates over a deferred response on a thread.
+CAN_DEFER = "ngramd.can_defer"
 # About 2,000 sentences, or 4 ms. On a thread, 1,000 sentences took 10% longer.
 MAX_EVENT_LOOP_COST = 2**18
 COST_PER_TEXT = 64
@@ -91,11 +94,21 @@ def get_cost_factor(model: Model) -> float:
     return 1 if tokenizer.has_word_units and not tokenizer.prose else SLOW_TOKENIZER_FACTOR
 
 
-class DeferredResponse(Response):
+def defer_response(build_response: Callable[[], Response]) -> Response:
+    """Return the result of `build_response`, deferred if the current request's server gains by it.
+
+    Flask's hooks would see a deferred response twice, and `flask.g` would be lost between the two.
+    """
+    if CAN_DEFER in flask.request.environ:
+        return _DeferredResponse(build_response)
+    return build_response()
+
+
+class _DeferredResponse(Response):
     """A response that `build_response` computes when the WSGI server iterates over it.
 
     WSGI allows `start_response` to be called that late. `ngramd serve` takes the delay as a signal
-    to iterate on a thread, and other servers iterate at once.
+    to iterate on a thread.
     """
 
     def __init__(self, build_response: Callable[[], Response]) -> None:

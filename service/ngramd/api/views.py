@@ -14,7 +14,7 @@ from ngramd.api.endpoints import ENDPOINTS, Endpoint
 from ngramd.api.parsing import RequestParser
 from ngramd.api.registry import ModelRegistry
 from ngramd.api.responses import Reply, build_json_response
-from ngramd.api.scheduling import MAX_EVENT_LOOP_COST, DeferredResponse
+from ngramd.api.scheduling import MAX_EVENT_LOOP_COST, defer_response
 from ngramd.api.usage import USAGE, Usage, count_tokens
 from ngramd.cache.cached_model import cache_status
 from ngramd.schema.limits import Limits
@@ -45,10 +45,11 @@ class OperationView:
 
     def __call__(self) -> Response:
         """Return the response to Flask's current request."""
+        _ = flask.request.stream  # buffers the body for the hooks that run after the view
         reply = self.handle_request(flask.request.environ)
         if isinstance(reply, Reply):
             return reply.build_response()
-        return DeferredResponse(lambda: reply().build_response())
+        return defer_response(lambda: reply().build_response())
 
     def handle_request(self, environ: WSGIEnvironment) -> Reply | Callable[[], Reply]:
         """Validate `environ`. Return its reply, or a function that computes an expensive one."""

@@ -138,7 +138,7 @@ class WsgiAdapter:
         should_read_body = is_body_received or (
             int(environ.get("CONTENT_LENGTH", 0)) <= max_bytes and self._has_valid_key(environ)
         )
-        body = environ["wsgi.input"] = BytesIO()
+        body = BytesIO()
         body_bytes = reserved_bytes = 0
         try:
             while should_read_body and not reader.is_finished and body_bytes <= max_bytes:
@@ -146,7 +146,7 @@ class WsgiAdapter:
                 if SMALL_BODY_BYTES < body_bytes <= max_bytes:
                     self._reserve_buffer_bytes(body_bytes - reserved_bytes)
                     reserved_bytes = body_bytes
-            body.seek(0)
+            environ["wsgi.input"] = BytesIO(body.getvalue())  # a full read then copies nothing
             cost = estimate_parsing_cost(environ, body_bytes)
             if cost <= MAX_EVENT_LOOP_COST or not reader.is_finished:
                 if self._start_up_executor:

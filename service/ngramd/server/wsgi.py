@@ -6,6 +6,8 @@ from io import BytesIO
 from typing import Any
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
+from ngramd.api.scheduling import CAN_DEFER
+
 
 class WsgiCall:
     """One call of a WSGI application, whose two steps can run on different threads."""
@@ -63,6 +65,7 @@ def build_connection_environ(
         "wsgi.multithread": True,
         "wsgi.multiprocess": True,
         "wsgi.run_once": False,
+        CAN_DEFER: True,
     }
 
 

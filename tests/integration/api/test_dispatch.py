@@ -11,6 +11,7 @@ from ngramd.api.app import create_app
 from ngramd.api.endpoints import ENDPOINTS
 from ngramd.api.openapi import load_examples
 from ngramd.api.views import OperationView
+from ngramd.schema.limits import Limits
 
 CHEAP_REQUEST = "/v1/rank", {"candidates": ["the boat"]}
 DEFERRED_REQUEST = "/v1/generate", {"seed": 1}
@@ -68,6 +69,47 @@ def test_after_request_hook_can_read_and_replace_the_response(arpa_model, path, 
         return response
 
     assert app.test_client().post(path, json=body).text == arpa_model.info.fingerprint
+
+
+@with_each_request
+def test_hooks_run_once_in_order_and_share_g(arpa_model, path, body):
+    app, calls = create_app([arpa_model]), []
+    app.before_request(lambda: setattr(flask.g, "user", "first"))
+    app.teardown_request(lambda _: calls.append("teardown"))
+
+    @app.after_request
+    def record_response(response):
+        calls.append((flask.g.user, response.get_data()))
+        return response
+
+    response = app.test_client().post(path, json=body)
+    assert calls == [("first", response.data), "teardown"]
+
+
+@with_each_request
+@pytest.mark.parametrize("register", ["before_request", "teardown_request"])
+def test_hook_can_read_the_body(arpa_model, register, path, body):
+    app, bodies = create_app([arpa_model]), []
+    getattr(app, register)(lambda *_: bodies.append(flask.request.get_json()))
+    assert app.test_client().post(path, json=body).status_code == 200
+    assert bodies == [body]
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+@pytest.mark.parametrize(("size", "expected_status"), [(100, 200), (101, 413), (1000, 413)])
+def test_body_limit_applies_after_a_hook_parses_a_form(
+    arpa_model, is_chunked, size, expected_status
+):
+    app = create_app([arpa_model], limits=Limits(max_body_bytes=100))
+    app.before_request(lambda: flask.request.form.get("user"))
+    chunked = {"HTTP_TRANSFER_ENCODING": "chunked", "wsgi.input_terminated": True}
+    response = app.test_client().post(
+        "/v1/next",
+        data=b"{}".ljust(size),
+        content_type="application/x-www-form-urlencoded",  # the default of curl -d
+        environ_overrides=chunked if is_chunked else None,
+    )
+    assert response.status_code == expected_status
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import pytest
 from werkzeug.test import create_environ
 
 from ngramd.api.app import create_app
-from ngramd.server.wsgi import WsgiCall
+from ngramd.api.scheduling import CAN_DEFER
+from ngramd.server.wsgi import WsgiCall, build_connection_environ
 
 LONG_TEXT = "boat " * 200
 
@@ -59,9 +60,23 @@ def test_long_text_on_prose_model_is_deferred(train, repeat_count, expected_stat
     assert start_call(app, "/v1/probability", fields).status == expected_status
 
 
+def test_expensive_request_with_a_context_is_deferred_on_the_built_in_server(client):
+    request = create_environ("/v1/generate", method="POST", data="{}")
+    request["HTTP_ORIGIN"] = "http://localhost"
+    call = WsgiCall(client.application, build_connection_environ(None, ("127.0.0.1", 1)) | request)
+    call.start_call()
+    assert call.status == 0
+    assert call.finish_call().status == 200
+
+
 def test_deferred_error_is_a_problem_document_with_cors_headers(arpa_model):
     origin = "https://app.example.com"
     client = create_app([arpa_model], cors_origins=[origin]).test_client()
-    response = client.post("/v1/generate", json={"samples": 10**6}, headers={"Origin": origin})
+    response = client.post(
+        "/v1/generate",
+        json={"samples": 10**6},
+        headers={"Origin": origin},
+        environ_overrides={CAN_DEFER: True},
+    )
     assert (response.status_code, response.content_type) == (413, "application/problem+json")
     assert response.headers.getlist("Access-Control-Allow-Origin") == [origin]
