@@ -86,8 +86,8 @@ class HttpProtocol(HttpToolsProtocol):
                 self.transport.abort()
         elif now > self._read_deadline:
             self.transport.abort()
-        elif now > self._keepalive_deadline and not self._unparsed_bytes:
-            self.transport.close()
+        elif now > self._keepalive_deadline and self.scope is self.cycle.scope:
+            self.transport.close()  # a request that has started would have replaced the scope
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
         self._unparsed_bytes += len(data)

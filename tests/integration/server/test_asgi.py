@@ -193,6 +193,23 @@ def test_idle_connection_closes_after_keepalive_unless_a_request_has_started(ser
         assert started.sock.recv(12) == b"HTTP/1.1 200"
 
 
+def test_keepalive_depends_on_a_started_request_and_not_on_packet_boundaries(serve, arpa_model):
+    server = serve(arpa_model.stored.file.path, keepalive_s=1, header_timeout_s=600)
+    with closing(server.connect()) as started, closing(server.connect()) as idle:
+        for connection in (started, idle):
+            connection.connect()
+        started.sock.sendall(POST_HEAD + b"Content-Length: 2\r\n\r\n{}" + POST_HEAD)
+        response = HTTPResponse(started.sock)
+        response.begin()
+        response.read()
+        idle.request("GET", "/healthz")
+        idle.getresponse().read()
+        idle.sock.sendall(b"\r\n")  # RFC 9112 allows an empty line between requests
+        assert idle.sock.recv(1) == b""
+        started.sock.sendall(b"Content-Length: 2\r\n\r\n{}")
+        assert started.sock.recv(12) == b"HTTP/1.1 200"
+
+
 def test_buffered_writer_joins_small_writes_and_loses_none():
     loop, transport = Mock(), Mock(is_closing=lambda: False)
     writer, large_body = BufferedWriter(transport, loop), bytes(SMALL_RESPONSE_BYTES + 1)
