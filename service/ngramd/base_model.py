@@ -161,7 +161,7 @@ class BaseModel:
     def vocabulary(self) -> Iterator[str]:
         """Return an iterator over every token, the special tokens first."""
         self.language_model.check_file()
-        return iter(self.language_model.vocabulary)
+        return self.language_model.vocabulary.iter_words(self.language_model.check_file)
 
     def execute(
         self, operation: Callable[[Scorer, RequestT], ResultT], request: RequestT

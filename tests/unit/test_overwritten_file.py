@@ -107,6 +107,14 @@ def test_first_call_after_truncation_is_refused(tmp_path, name, call):
         FIRST_CALLS[call](model)
 
 
+@pytest.mark.parametrize("change", CHANGES)
+def test_vocabulary_iterator_is_refused_after_a_later_change(tmp_path, change):
+    words = ngramd.load(path := copy_fixture("stored-word-table", tmp_path)).vocabulary()
+    CHANGES[change](path)
+    with pytest.raises(ngramd.ModelFormatError, match="was overwritten"):
+        list(words)
+
+
 def test_merging_a_mixture_after_truncation_is_refused(tmp_path):
     path = copy_fixture("ngram-8-bit", tmp_path)
     mixture = ngramd.mix([ngramd.load(FIXTURES / "ngram-16-bit.ngram"), ngramd.load(path)])

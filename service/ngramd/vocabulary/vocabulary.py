@@ -1,6 +1,6 @@
 """The words of a model and their ids."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 from unicodedata import is_normalized
 
@@ -23,6 +23,7 @@ UNK, BOS, EOS, FIRST_WORD = range(4)
 SPECIAL_TOKENS = ("<unk>", "<s>", "</s>")
 MAX_WORDS = 1 << 28
 MIN_TURKISH_I_RATIO = 0.1  # of the letters that only Turkic alphabets have, to "i" and "I"
+_WORDS_PER_READ = 1 << 16
 
 
 class Vocabulary:
@@ -60,8 +61,13 @@ class Vocabulary:
         return len(self.hash_table.offsets) - 1
 
     def __iter__(self) -> Iterator[str]:
-        for first in range(0, len(self), 1 << 16):
-            yield from self.get_words(range(first, min(first + (1 << 16), len(self))))
+        return self.iter_words(lambda: None)
+
+    def iter_words(self, check_file: Callable[[], None]) -> Iterator[str]:
+        """Yield the words in the order of their ids. `check_file` precedes each read of them."""
+        for first in range(0, len(self), _WORDS_PER_READ):
+            check_file()
+            yield from self.get_words(range(first, min(first + _WORDS_PER_READ, len(self))))
 
     def __contains__(self, word: str) -> bool:
         """Return whether `word` is in the vocabulary. As in KenLM, `<unk>` is not."""
