@@ -61,9 +61,18 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> object:
+def _import_export(name: str) -> object:
     """Import and return the export `name`, lazily so that `ngramd --help` skips Numba."""
     if name in __all__:
         module = _MODULES.get(name, "model")
         return getattr(import_module(f"ngramd.{module}"), name)
     raise AttributeError(f"module 'ngramd' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """Return the module's names with the lazy exports, for `help` and tab completion."""
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # or else a type checker would accept any misspelled name
+    __getattr__ = _import_export

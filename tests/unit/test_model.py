@@ -241,6 +241,10 @@ def test_method_rejects_an_argument_that_it_would_ignore(
         getattr(arpa_model, method_name)(**CALLS[method_name][0] | arguments)
 
 
+def test_dir_lists_the_lazy_exports():
+    assert set(ngramd.__all__) <= set(dir(ngramd))
+
+
 def test_help_lists_the_options_with_their_defaults(arpa_model):
     assert "top_k=10: The number of tokens to return." in pydoc.render_doc(arpa_model.next)
     for method_name, option in ("count", "verbatim"), ("correct", "markup"), ("complete", "prefix"):
