@@ -18,6 +18,10 @@ NPY_PART_MESSAGE = (
     "curl, pass -F log_probs=@FILE.npy."
 )
 OPTIONS_MESSAGE = "options must be one part with a JSON object, such as json.dumps returns."
+ONE_LABEL_MESSAGE = (
+    "labels is a single word, but must have one label per column. Send the contents of a label "
+    "file, not its name: with curl, pass -F labels=@FILE or --url-query labels@FILE."
+)
 MAX_NAME_LENGTH = 100  # in a message
 
 
@@ -85,9 +89,12 @@ def _check_value_count(texts: list[str], limits: Limits) -> None:
 
 def _parse_labels(text: str) -> Any:
     try:
-        return parse_label_text(text, "labels")
+        labels = parse_label_text(text, "labels")
     except DataError as error:
         raise InputError(str(error), "labels") from None
+    if labels == [text.strip()]:
+        raise InputError(ONE_LABEL_MESSAGE, "labels")
+    return labels
 
 
 def _merge_fields(*sources: dict[str, Any]) -> dict[str, Any]:
