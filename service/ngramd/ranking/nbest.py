@@ -46,8 +46,8 @@ def rank_candidates(scorer: Scorer, request: RankRequest) -> Ranking:
         scored = scorer.score_texts(candidates.texts, request.context, request, "candidates")
     else:
         scored = scorer.score_totals(candidates.texts, request.context, request, "candidates")
-    count = min(len(candidates.texts), request.top_k or sys.maxsize)
-    return _build_ranking(scorer, candidates, scored, _ONE_LIST, count, request)
+    result_count = min(len(candidates.texts), request.top_k or sys.maxsize)
+    return _build_ranking(scorer, candidates, scored, _ONE_LIST, result_count, request)
 
 
 def rank_lists(scorer: Scorer, lists: Sequence[RankList], shared: RankOptions) -> list[Ranking]:
@@ -86,12 +86,12 @@ def _build_ranking(
     candidates: CandidateColumns,
     scored: ScoredBatch | TextTotals,
     list_starts: Int64Array,
-    count: int,
+    result_count: int,
     options: RankOptions,
 ) -> Ranking:
     """Return the concatenated rankings of the lists that start at `list_starts` in `candidates`.
 
-    `count` is their total length. `scored` must be a ScoredBatch if `needs_tokens` is true.
+    `result_count` is their total length. `scored` must be a ScoredBatch if `needs_tokens` is true.
     """
     if isinstance(scored, TextTotals):
         text_counts, boosts = scored.text_counts, ZEROS
@@ -101,7 +101,7 @@ def _build_ranking(
             text_counts[:, WORDS] = count_words(scorer, scored.encoded.source.texts)
         boosts = compute_boosts(scorer, scored.encoded, options)
     weights = get_weights(scorer, candidates.lm_weight, options)
-    records = bytearray(count * RANKED_RECORD.size)
+    records = bytearray(result_count * RANKED_RECORD.size)
     has_null_total, token_count, oov_count, skipped_count = get_ranking_kernel()(
         text_counts,
         scored.totals,
@@ -110,7 +110,7 @@ def _build_ranking(
         weights,
         get_log_base_factor(options.base),
         list_starts,
-        min(options.top_k, count) if options.top_k else count,
+        min(options.top_k, result_count) if options.top_k else result_count,
         records,
     )
     texts, ranked = candidates.texts, RANKED_RECORD.iter_unpack(records)

@@ -52,9 +52,9 @@ class ContextState(NamedTuple):
     """The state of the model after the contexts, from which texts are scored."""
 
     states: Int64Array  # one row for all texts, or one for each
-    oov: list[int | None]  # likewise; None without a context
-    tokens: int = 0
-    continues: Junctions = False  # likewise; false at the start of a sentence
+    oov: list[int | None]  # the unknown word count of each row's context; None without a context
+    tokens: int = 0  # the token count of the contexts
+    continues: Junctions = False  # one for all texts or for each; false at the start of a sentence
 
 
 class ScoredBatch(NamedTuple):
@@ -271,8 +271,10 @@ class Scorer:
             known_totals = batch.sum_known_words() if needs_known_totals else _NO_TOTALS
             text_counts = batch.encoded.text_counts
             return TextTotals(batch.totals, text_counts, known_totals, batch.start, batch)
-        bound, text_count = self.bind(options, field), len(texts)
-        totals, text_counts = np.empty(text_count), np.empty((text_count, COLUMN_COUNT), np.int64)
+        bound = self.bind(options, field)
+        text_count = len(texts)
+        totals = np.empty(text_count)
+        text_counts = np.empty((text_count, COLUMN_COUNT), np.int64)
         known_totals = np.empty(text_count) if needs_known_totals else _NO_TOTALS
         bound.score(texts, totals, text_counts, known_totals)
         return TextTotals(totals, text_counts, known_totals, bound.start)
@@ -327,7 +329,7 @@ class BoundScorer:
             if status == COMPLETE:
                 self._finish_file_use()
                 return total
-        # The texts need Python between the kernels: for another kind of model, or for `status`.
+        # No entry point applies to this model and these options, or `status` is not COMPLETE.
         batch = self.scorer._score_texts_from_state(texts, self.start, self.options, self._field)
         if len(totals):
             totals[:] = batch.totals

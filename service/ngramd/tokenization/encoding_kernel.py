@@ -108,13 +108,13 @@ def encode_utf8(
         )
         end = _encode_text(state, reader, reference, stop)
         flush_symbols(state)
-        number = int64(edges.suffix_numbers[row if len(edges.suffix_numbers) > 1 else 0])
+        suffix_number = int64(edges.suffix_numbers[row if len(edges.suffix_numbers) > 1 else 0])
         finish_text(
             state,
             end,
             get_pointer(edges.suffix_ids),
-            edges.suffix_offsets[number - 1] if number else ZERO,
-            edges.suffix_offsets[number],
+            edges.suffix_offsets[suffix_number - 1] if suffix_number else ZERO,
+            edges.suffix_offsets[suffix_number],
             get_pointer(output.text_counts) + COLUMN_COUNT * row,
         )
         offsets[row + 1] = state.id_count

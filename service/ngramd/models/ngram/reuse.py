@@ -66,14 +66,14 @@ def create_workspace(
     start_rows, start = _take_items(scratch, start, segment_capacity)
     rows, start = _take_items(scratch, start, (len(states) + segment_capacity) * states.shape[1])
     log_probs, start = _take_items(scratch, start, len(ids))
-    own_ids, start = _take_items(scratch, start, int32_size)
+    unshared_ids, start = _take_items(scratch, start, int32_size)
     orders, start = _take_items(scratch, start, int32_size)
     branch_rows, start = _take_items(scratch, start, int32_size)
     segments = SegmentWork(
         offsets=segment_offsets,
         start_rows=start_rows,
         states=rows,
-        ids=cast_pointer(own_ids, np.int32),
+        ids=cast_pointer(unshared_ids, np.int32),
         log_probs=cast_pointer(log_probs, np.float64),
         orders=cast_pointer(orders, np.int32),
     )
@@ -171,13 +171,13 @@ def plan_segments(
 
 @inline
 def expand_values(
-    workspace: Workspace, sequence: int, own_values: Pointer, target: Pointer
+    workspace: Workspace, sequence: int, unshared_values: Pointer, target: Pointer
 ) -> None:
     """Write the values of all tokens of `sequence` to `target`, from those of the scored ones."""
     plan = workspace.plans[sequence]
     reference, own_count = workspace.plans[plan.reference], plan.unshared_stop - plan.unshared_start
-    copy_items(target, own_values + reference.unshared_start, plan.prefix_size)
+    copy_items(target, unshared_values + reference.unshared_start, plan.prefix_size)
     target += plan.prefix_size
-    copy_items(target, own_values + plan.unshared_start, own_count)
-    suffix = own_values + (reference.unshared_stop - plan.suffix_size)
+    copy_items(target, unshared_values + plan.unshared_start, own_count)
+    suffix = unshared_values + (reference.unshared_stop - plan.suffix_size)
     copy_items(target + own_count, suffix, plan.suffix_size)

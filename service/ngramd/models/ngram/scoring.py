@@ -68,7 +68,7 @@ def _score_short_sequences(
         state = get_pointer(states) + (sequence * width if len(states) > 1 else ZERO)
         for column in range(width):
             end_states[sequence * width + column] = state[column]
-    workspace = SegmentWork(
+    work = SegmentWork(
         offsets=get_pointer(offsets),
         start_rows=get_pointer(start_rows),
         states=end_states,
@@ -76,7 +76,7 @@ def _score_short_sequences(
         log_probs=get_pointer(scores.log_probs),
         orders=get_pointer(scores.orders),
     )
-    _score_segments(tables, workspace, len(start_rows), ZERO, width)
+    _score_segments(tables, work, len(start_rows), ZERO, width)
 
 
 @internal_kernel
@@ -122,16 +122,16 @@ def score_unshared_tokens(
 
 @internal_kernel
 def _score_segments(
-    tables: NgramTables, workspace: SegmentWork, segment_count: int, first_end_row: int, width: int
+    tables: NgramTables, work: SegmentWork, segment_count: int, first_end_row: int, width: int
 ) -> None:
-    """Score the segments of `workspace` in order, a chunk at a time. A state has `width` items.
+    """Score the segments of `work` in order, a chunk at a time. A state has `width` items.
 
     Segment i writes the state `first_end_row` + i, from which a later one may start.
     """
     chunk_offsets = allocate_on_stack(ARRAY_SIZE, np.int64)
     sources = allocate_on_stack(ARRAY_SIZE, np.int64)
     targets = allocate_on_stack(ARRAY_SIZE, np.int64)
-    offsets, id_count = workspace.offsets, workspace.offsets[segment_count]
+    offsets, id_count = work.offsets, work.offsets[segment_count]
     chunk_offsets[0] = segment = ZERO
     for start in range(0, id_count, CHUNK_SIZE):
         stop = min(start + CHUNK_SIZE, id_count)
@@ -141,21 +141,17 @@ def _score_segments(
                 segment += 1
             targets[count] = (first_end_row + segment) * width
             is_continued = offsets[segment] < position  # from the previous chunk
-            sources[count] = (
-                targets[count] if is_continued else workspace.start_rows[segment] * width
-            )
+            sources[count] = targets[count] if is_continued else work.start_rows[segment] * width
             position = min(offsets[segment + 1], stop)
             count += 1
             chunk_offsets[count] = position - start
-        segments = Segments(
-            count, chunk_offsets, workspace.states, sources, workspace.states, targets
-        )
+        segments = Segments(count, chunk_offsets, work.states, sources, work.states, targets)
         score_chunk(
             tables,
             segments,
-            workspace.ids + start,
-            workspace.log_probs + start,
-            workspace.orders + start,
+            work.ids + start,
+            work.log_probs + start,
+            work.orders + start,
         )
 
 
