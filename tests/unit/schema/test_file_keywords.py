@@ -15,6 +15,7 @@ OPTION_NAMES = {
     "filter_corpus": FilterOptions.__struct_fields__,
     "mix": RecordOptions.__struct_fields__,
     "read_lists": ListFileOptions.__struct_fields__,
+    "train_errors": ("format", "on_error"),
 }
 
 

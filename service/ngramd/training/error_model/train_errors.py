@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import msgspec
 
@@ -15,7 +15,9 @@ from ngramd.io.atomic import atomic_write
 from ngramd.io.format_detection import read_head
 from ngramd.io.outputs import FileType, check_output
 from ngramd.io.text_files import expand_paths
-from ngramd.model import BaseModel, StrPath
+from ngramd.base_model import BaseModel, StrPath
+from ngramd.schema.file_keywords import TrainErrorsKeywords
+from ngramd.schema.keywords import document_keywords
 from ngramd.schema.records import RecordOptions
 from ngramd.schema.spelling import CorrectRequest, TextPair
 from ngramd.schema.validation import validate_path, validate_struct, validate_value
@@ -38,18 +40,19 @@ ERROR_MODEL_FILE = FileType(
 Source: TypeAlias = Sequence[AlignedText]  # the records of a file
 
 
+@document_keywords(RecordOptions)
 def train_errors(
     pairs: StrPath | Iterable[StrPath],
     output: StrPath,
     *,
     model: BaseModel | None = None,
     dictionaries: Iterable[StrPath] | None = None,
-    **options: Any,
+    **options: Unpack[TrainErrorsKeywords],
 ) -> ErrorModel:
     """Fit an error model to the files `pairs`, write it to `output` and return it.
 
     Each record has the fields `noisy` and `correct`. With `model`, the weights are fitted too, for
-    correcting with it and with `dictionaries`. `options` are `format` and `on_error`.
+    correcting with it and with `dictionaries`.
     """
     if "text_field" in options:
         raise InputError("text_field is not a parameter of train_errors. Remove it.", "text_field")
