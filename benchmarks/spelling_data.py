@@ -10,11 +10,12 @@ import ast
 import itertools
 import random
 import re
+import string
 import sys
 import sysconfig
 import tempfile
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
@@ -27,6 +28,7 @@ from benchmarks.spelling_noise import Writer, add_terms, add_typos
 from benchmarks.spelling_scores import GERMAN_LETTERS, Edit, Sentence, read_web_text
 from ngramd.io.text_files import read_lines
 from ngramd.schema.spelling import CorrectRequest
+from ngramd.spelling.chunks import list_words
 from ngramd.spelling.corrector import Corrector
 from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.dictionary_selection import load_dictionary, load_english_dictionary
@@ -34,13 +36,14 @@ from ngramd.spelling.error_model import FORMAT_VERSION, ErrorModel
 from ngramd.spelling.network import NETWORK_FILE_NAME
 from ngramd.spelling.word_trie import normalize_word
 from ngramd.training.error_model.alignment import AlignedText, AlignedWord, align_texts
+from ngramd.training.error_model.edit_costs import PAIR_PRIOR_COUNT
 from ngramd.training.error_model.train_errors import Source, estimate_error_model, write_error_model
 
 DATA_DIRECTORY = Path(__file__).with_name("data")
 PACKAGE_DIRECTORY = Path(__file__).parents[1] / "service/ngramd/spelling"
 FITTED_BOOK = "the-call-of-the-wild.txt"
 FOLD_COUNT = 5
-MAX_LISTED_RARITY = 12.0  # of the words whose misspellings are taken from codespell, in nats
+MAX_LISTED_RARITY = 13.5  # of the words whose misspellings are taken from codespell, in nats
 # The share of words that are misspelled in a synthetic text, whether by ear, and the text's weight.
 # They are drawn uniformly, and the weights bring the mean rate near that of real text.
 NOISE_LEVELS = [
@@ -184,6 +187,19 @@ def mark_unannotated_typos(sentence: Sentence, known_typos: set[str]) -> Sentenc
     return sentence._replace(typos=sorted(typos, key=lambda typo: typo.start))
 
 
+def estimate_confusions(sentences: Sequence[Sentence]) -> dict[str, dict[str, float]]:
+    """Return by word the probability of each real word that `sentences` repeatedly have for it."""
+    word_counts = Counter(normalize_word(x) for s in sentences for x in list_words(s.text))
+    errors = (word for x in sentences for word in label_text(x.text, x.typos).words)
+    pair_counts = Counter((word.typed, word.intended) for word in errors if word.intended)
+    confusions = defaultdict(dict)
+    for (typed, intended), count in pair_counts.items():
+        is_single_word = " " not in typed + intended
+        if count > 1 and is_single_word and load_english_dictionary().find_entry(typed).is_word:
+            confusions[intended][typed] = count / (count + word_counts[intended] + PAIR_PRIOR_COUNT)
+    return confusions
+
+
 def join_sentences(sentences: Iterable[Sentence], rng: random.Random) -> Iterator[Sentence]:
     """Yield `sentences` joined into passages of random lengths, each within one document."""
     for document, group in itertools.groupby(sentences, lambda sentence: sentence.document):
@@ -223,10 +239,12 @@ def list_setups(
             table[intended].append(typed)
     known_typos = {typed for words in misspellings.values() for typed in words}
     terms = [term for term in list_terms() if term.lower() not in known_typos]
-    english_writer = Writer("abcdefghijklmnopqrstuvwxyz", misspellings, homophones, terms)
+    web = read_web_text(data / "spelling/ewt-train-raw.jsonl.xz", is_test=False)
+    english_writer = Writer(
+        string.ascii_lowercase, misspellings, homophones, terms, confusions=estimate_confusions(web)
+    )
     german_writer = Writer(GERMAN_LETTERS, {}, {}, terms, capitalizes_nouns=True)
 
-    web = read_web_text(data / "spelling/ewt-train-raw.jsonl.xz", is_test=False)
     web = [mark_unannotated_typos(sentence, known_typos) for sentence in web]
     novels = list(read_lines(data / "books/heldout.txt.xz"))
     queries = list(read_lines(data / "berp/transcripts.txt"))
@@ -249,6 +267,9 @@ def list_setups(
             name: sample_passages(lines, word_count, english_writer, rng, 0.5)
             for name, lines in (english_texts | more).items()
         }
+        passages["noisy web"] += sample_passages(
+            clean_web, 2 * word_count, english_writer, rng, 0.5
+        )
         passages["foreign"] = sample_passages(german, word_count // 20, english_writer, rng, 0.3)
         passages["foreign"] = [x for x in passages["foreign"] if not x.text.words]
         passages["web"] = [
@@ -259,19 +280,19 @@ def list_setups(
 
     english, prose = load_english_dictionary(), {"prose": True, "tokenizer": "words"}
     speeches = list(filter(None, read_lines(sotu_path)))[-3_000:]
-    yield Setup("books", books, english, sample_english(1.5, 30_000, own=novels, other=speeches))
+    yield Setup("books", books, english, sample_english(3.0, 30_000, own=novels, other=speeches))
     sotu = train_model(sotu_path, **prose, case="lower")
-    yield Setup("speeches", sotu, english, sample_english(1.5, 30_000))
+    yield Setup("speeches", sotu, english, sample_english(3.0, 30_000))
     model = train_model(technical[1::2], prose=True, tokenizer="words+punctuation", order=3)
-    yield Setup("technical", model, english, sample_english(0.6, 15_000))
+    yield Setup("technical", model, english, sample_english(1.2, 15_000))
     model = train_model(queries[1::2], order=3, smoothing="witten-bell")
-    yield Setup("queries", model, english, sample_english(0.4, 10_000))
+    yield Setup("queries", model, english, sample_english(0.8, 10_000))
     model = train_model(sotu_path, **prose, order=3, prune=[0, 1])
     american = load_dictionary(hunspell / "en_US.dic")
-    yield Setup("no frequencies", model, american, sample_english(0.4, 10_000), has_rules=False)
+    yield Setup("no frequencies", model, american, sample_english(0.8, 10_000), has_rules=False)
     model = train_model(novels[::2], order=4)
-    yield Setup("no dictionary", model, None, sample_english(0.4, 10_000, own=novels[1::2]))
-    yield Setup("no rules", books, english, sample_english(0.3, 8_000), has_rules=False)
+    yield Setup("no dictionary", model, None, sample_english(0.8, 10_000, own=novels[1::2]))
+    yield Setup("no rules", books, english, sample_english(0.6, 8_000), has_rules=False)
 
     german_dictionary = load_dictionary(hunspell / "de_DE.dic")
     for remainder, (dictionary, options) in enumerate(
@@ -283,7 +304,9 @@ def list_setups(
         ]
     ):
         training = [line for index, line in enumerate(german) if index % 5 != remainder]
-        passages = {"german": sample_passages(german[remainder::5], 40_000, german_writer, rng)}
+        passages = {
+            "german": sample_passages(german[remainder::5], 40_000, german_writer, rng, 2.0)
+        }
         yield Setup(f"german {remainder}", train_model(training, **options), dictionary, passages)
 
     # Models of a few sentences, as of a menu or of commands, for text that repeats them or not.
@@ -326,7 +349,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         setups = list_setups(data, ngramd.load(books_path), sotu_path, hunspell, Path(directory))
         samples = [x for setup in setups for _, x in collect_samples(setup, fold_models)]
-    write_network(fit_network(samples), NETWORK_CREDIT, PACKAGE_DIRECTORY / NETWORK_FILE_NAME)
+    write_network(fit_network(samples, NETWORK_CREDIT), PACKAGE_DIRECTORY / NETWORK_FILE_NAME)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from ngramd.common.arrays import BoolArray, Float32Array, Int64Array
 from ngramd.spelling.choices import NO_ROW
 from ngramd.spelling.corrector import Corrector
 from ngramd.spelling.features import FEATURE_NAMES, FEATURES
-from ngramd.spelling.network import Network, StoredNetwork
+from ngramd.spelling.network import StoredNetwork
 from ngramd.training.error_model.alignment import AlignedText
 from ngramd.training.error_model.feature_weights import label_choices
 
@@ -26,7 +26,7 @@ INPUT_NOISE = 0.08  # in standard deviations; it keeps the network from memorizi
 SPLIT_WEIGHT = 5.0
 # Where nouns have capitals, names are a large share of the synthetic text's non-words. This weight
 # assumes text with more misspelled nouns, so that a noun one edit away is not taken for a name.
-NOUN_WEIGHT = 8.0
+NOUN_WEIGHT = 10.0
 RANGE_QUANTILE = 1e-4
 
 
@@ -45,16 +45,17 @@ def collect_sample(
 ) -> Sample:
     """Return the groups of `passages`, each a text, its index in `correctors` and its weight."""
     rng, parts = np.random.default_rng(0), []
-    log_odds, channel_cost, is_word = map(
-        FEATURE_NAMES.index, ["log_odds", "channel_cost", "typed_is_word"]
-    )
     for text, fold, weight in passages:
         for choices, right_rows in label_choices(correctors[fold], text):
             features, starts = choices.features, choices.group_starts
-            odds = features[:, log_odds] - features[:, channel_cost]
+            fields = features.view(FEATURES)[:, 0]
+            cloze_odds = fields["cloze_association"] - fields["typed_cloze_association"]
+            cloze_odds += fields["typed_rarity"] - fields["total_rarity"]
+            odds = np.where(fields["has_cloze_model"], cloze_odds, -np.inf)
+            odds = np.maximum(odds, fields["log_odds"]) - fields["channel_cost"]
             odds[starts] = -np.inf
             is_easy = (np.maximum.reduceat(odds, starts) < EASY_LOG_ODDS) & (right_rows == starts)
-            rates = np.where(is_easy & (features[starts, is_word] > 0), EASY_SAMPLING_RATE, 1)
+            rates = np.where(is_easy & (fields["typed_is_word"][starts] > 0), EASY_SAMPLING_RATE, 1)
             is_kept = (rng.random(len(starts)) < rates) & (right_rows != NO_ROW)
             sizes = np.diff(starts, append=len(features))
             rows = np.setdiff1d(np.flatnonzero(is_kept.repeat(sizes)), starts)
@@ -70,7 +71,7 @@ def join_samples(samples: Sequence[Sample]) -> Sample:
     return Sample._make(map(np.concatenate, zip(*samples, strict=True)))
 
 
-def fit_network(samples: Sequence[Sample], seed: int = 0) -> Network:
+def fit_network(samples: Sequence[Sample], credit: str, seed: int = 0) -> StoredNetwork:
     """Return the network that gives the right rows of `samples` the highest probability."""
     import torch
 
@@ -120,7 +121,16 @@ def fit_network(samples: Sequence[Sample], seed: int = 0) -> Network:
     arrays = [(x.weight.detach().numpy().T, x.bias.detach().numpy()) for x in layers]
     first_weights = arrays[0][0] / scales[:, None]  # so that features need no standardization
     arrays[0] = first_weights, arrays[0][1] - means @ first_weights
-    return Network(minimums, maximums, arrays)
+    return StoredNetwork(
+        credit,
+        dict(zip(FEATURE_NAMES, _to_lists(np.column_stack([minimums, maximums])), strict=True)),
+        [_to_lists(weights) for weights, _ in arrays],
+        [_to_lists(biases) for _, biases in arrays],
+    )
+
+
+def _to_lists(array: Float32Array) -> list:
+    return array.astype(np.float64).round(4).tolist()
 
 
 def _weight_scarce_errors(sample: Sample, group_starts: Int64Array) -> None:
@@ -134,17 +144,6 @@ def _weight_scarce_errors(sample: Sample, group_starts: Int64Array) -> None:
         sample.group_weights[groups] *= weight
 
 
-def write_network(network: Network, credit: str, path: Path) -> None:
+def write_network(network: StoredNetwork, path: Path) -> None:
     """Write `network` to `path` as JSON, with one line for each row of weights."""
-
-    def to_lists(array: Float32Array) -> list:
-        return array.astype(np.float64).round(4).tolist()
-
-    ranges = zip(to_lists(network.minimums), to_lists(network.maximums), strict=True)
-    stored = StoredNetwork(
-        credit,
-        dict(zip(FEATURE_NAMES, ranges, strict=True)),
-        [to_lists(weights) for weights, _ in network.layers],
-        [to_lists(biases) for _, biases in network.layers],
-    )
-    path.write_bytes(msgspec.json.encode(stored).replace(b"],", b"],\n") + b"\n")
+    path.write_bytes(msgspec.json.encode(network).replace(b"],", b"],\n") + b"\n")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import regex
 
 from benchmarks.spelling_scores import Edit, add_random_edit
-from ngramd.spelling.error_model import KEYBOARD_ROWS, LOOKALIKE_LETTERS, strip_accents
+from ngramd.spelling.error_model import DIGRAPHS, KEYBOARD_ROWS, LOOKALIKE_LETTERS, strip_accents
 from ngramd.spelling.letter_case import copy_style
 from ngramd.spelling.word_trie import WORD_PATTERN
 
@@ -15,6 +15,8 @@ REPEAT_PROBABILITY = 0.5  # that a writer misspells a word in the same way again
 # How much more often than an average word these are misspelled.
 APOSTROPHE_FACTOR, HOMOPHONE_FACTOR, NAME_FACTOR = 5.0, 0.7, 0.4
 AVERAGE_LENGTH = 5
+NATURAL_RATE, MAX_CONFUSION_PROBABILITY = 0.01, 0.5
+JOINED_PHRASE_FACTOR = 10.0  # as those above, for a phrase that is often one word: "a lot"
 TERM_RATE = 0.01
 # Regular expressions, and how a writer who spells by ear may write their matches.
 SOUND_SPELLINGS = [
@@ -60,6 +62,8 @@ class Writer(NamedTuple):
     homophones: Mapping[str, Sequence[str]]
     terms: Sequence[str]  # names and jargon, which are right but in no dictionary
     capitalizes_nouns: bool = False
+    # By word: the real words typed for it, and their probabilities in a text of NATURAL_RATE.
+    confusions: Mapping[str, Mapping[str, float]] = {}
 
 
 def add_terms(text: str, writer: Writer, rng: random.Random) -> str:
@@ -87,7 +91,14 @@ def add_typos(
             continue
         is_name = match[0] != word and text[max(start - 2, 0) : start].strip(".!? \n") != ""
         word_rate = rate * (NAME_FACTOR if is_name and not writer.capitalizes_nouns else 1)
-        if word in habits and rng.random() < REPEAT_PROBABILITY:
+        following = _FOLLOWING_WORD.match(text, end)
+        phrase = word + following[0] if following else ""
+        if phrase in writer.misspellings and rng.random() < JOINED_PHRASE_FACTOR * word_rate:
+            typed = rng.choice(writer.misspellings[phrase])
+            end = following.end()
+        elif confusion := _draw_confusion(word, writer, word_rate, rng):
+            typed = confusion
+        elif word in habits and rng.random() < REPEAT_PROBABILITY:
             typed = habits[word]
         elif "'" in word and rng.random() < APOSTROPHE_FACTOR * word_rate:
             typed = word.replace("'", "")
@@ -111,6 +122,14 @@ def add_typos(
     return noisy + text[offset:], edits
 
 
+def _draw_confusion(word: str, writer: Writer, rate: float, rng: random.Random) -> str | None:
+    """Return the real word that is typed for `word` in a text with `rate`, or None."""
+    for typed, probability in writer.confusions.get(word, {}).items():
+        if rng.random() < min(probability * rate / NATURAL_RATE, MAX_CONFUSION_PROBABILITY):
+            return typed
+    return None
+
+
 def _misspell_word(word: str, writer: Writer, by_ear: bool, rng: random.Random) -> str:
     if rng.random() < (0.65 if by_ear else 0.15):
         for _ in range(rng.choice([1, 1, 2, 2, 3] if by_ear and len(word) > 4 else [1])):
@@ -119,11 +138,13 @@ def _misspell_word(word: str, writer: Writer, by_ear: bool, rng: random.Random) 
     choice, index = rng.random(), rng.randrange(len(word))
     if choice < 0.3 and word in writer.misspellings:
         return rng.choice(writer.misspellings[word])
-    if choice < 0.15 and not word.isascii():
+    if choice < 0.3 and not word.isascii():
+        for digraph, letter in DIGRAPHS if choice < 0.15 else DIGRAPHS[:1]:
+            word = word.replace(letter, digraph)
         return strip_accents(word)
-    if choice > 0.97 and 0 < index < len(word):
+    if choice > 0.96 and 0 < index < len(word):
         return f"{word[:index]} {word[index:]}"
-    if choice > 0.94 and 0 < index < len(word) - 1:
+    if choice > 0.93 and 0 < index < len(word) - 1:
         digits = [digit for digit, letters in LOOKALIKE_LETTERS.items() if word[index] in letters]
         return word[:index] + "".join(digits or word[index]) + word[index + 1 :]
     if choice > 0.8 and (rows := [row for row in KEYBOARD_ROWS if word[index] in row]):

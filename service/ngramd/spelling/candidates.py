@@ -14,7 +14,7 @@ from ngramd.spelling.edit_features import fill_edit_features
 from ngramd.spelling.edit_search import UNIGRAM_WEIGHT, get_rule_trie, search_edits
 from ngramd.spelling.error_model import BOUNDARY, BOUNDARY_SYMBOL, ErrorModel
 from ngramd.spelling.features import READING_FEATURES
-from ngramd.spelling.lexicon import UNCOUNTED_RARITY, UNKNOWN_RARITY, Lexicon
+from ngramd.spelling.lexicon import UNKNOWN_RARITY, UNLISTED_RARITY, Lexicon, compute_spelling_cost
 from ngramd.spelling.segmentation import MAX_SPLITS, find_parts, list_splits
 from ngramd.spelling.word_trie import (
     MAX_WORD_LENGTH,
@@ -35,7 +35,6 @@ RARE_WORD_RARITY = 12.0
 PRIORITY_MARGIN, MIN_PRIORITY_BOUND, PRIORITY_PER_LETTER, MAX_PRIORITY_BOUND = 6.0, 16.0, 0.9, 27.0
 WORD_ERROR_COST = 3.0  # edit costs are conditional on a word being wrong, which costs this much
 SPACE_EDIT_COST = 6.0  # of a missing space, and of an extra one
-UNLISTED_RARITY = UNCOUNTED_RARITY + 2  # of a compound that the dictionary accepts
 MIN_UNLISTED_LENGTH = 6
 NO_COST = math.inf
 
@@ -46,7 +45,10 @@ READING = np.dtype(
         ("word_count", np.int64),
         ("edit_cost", np.float64),
         ("pair_cost", np.float64),
-    ]
+        ("is_allowed", np.bool_),  # it may replace its word, in some position
+        ("is_trained_pair", np.bool_),  # the error model has the typed word only as an error
+    ],
+    align=True,
 )
 
 
@@ -141,7 +143,7 @@ def _list_readings(
     capacity += len(words) * MAX_FOUND_WORDS * 2 * MAX_WORD_LENGTH
     readings = Readings(
         np.zeros(len(words) + 1, np.int64),
-        np.empty(max_count, READING),
+        np.zeros(max_count, READING),
         np.zeros(max_count, READING_FEATURES),
         np.empty(capacity, np.int32),
         np.empty(capacity, np.int32),
@@ -164,15 +166,12 @@ def _list_readings(
                 word.typed_rarity > RARE_WORD_RARITY and not word.has_dictionary
             ):
                 _add_splits(lexicon, readings, index, key)
-        _describe_readings(lexicon, readings, index)
-        if BOUNDARY_SYMBOL not in key:
-            rarity = word.typed_rarity
-            if rarity >= UNKNOWN_RARITY:
-                rarity = max(rarity, word.spelling_cost * (len(key) + 1))
-            readings.features[readings.offsets[index]].total_rarity = rarity
+        _describe_readings(lexicon, readings, index, word)
     count = readings.offsets[-1]
     records, features = readings.records[:count], readings.features[:count]
-    return readings.offsets, records, features, readings.code_points, readings.entries
+    length = records[-1].start + records[-1].length if count else 0
+    code_points, entries = readings.code_points[:length], readings.entries[:length]
+    return readings.offsets, records, features, code_points, entries
 
 
 @internal_kernel
@@ -262,25 +261,47 @@ def _add_splits(lexicon: Lexicon, readings: Readings, word_index: int, key: Int3
 
 
 @kernel
-def _describe_readings(lexicon: Lexicon, readings: Readings, word_index: int) -> None:
-    """Set the entries and the features of the readings of the word `word_index`."""
+def _describe_readings(lexicon: Lexicon, readings: Readings, word_index: int, word: Any) -> None:
+    """Set the entries and the features of the readings of `word`, which is at `word_index`."""
     first, end = readings.offsets[word_index], readings.offsets[word_index + 1]
-    typed_record, best_priority = readings.records[first], np.inf
+    typed_record = readings.records[first]
     typed = readings.code_points[typed_record.start : typed_record.start + typed_record.length]
-    for index in range(first, end):
-        record, features = readings.records[index], readings.features[index]
-        _look_up_words(lexicon, readings, index, index == first)
-        if index > first:
-            text = readings.code_points[record.start : record.start + record.length]
-            fill_edit_features(features, typed, text)
-            probability = math.exp(-record.edit_cost - WORD_ERROR_COST)
-            features.channel_cost = -math.log(probability + math.exp(-record.pair_cost))
-            features.edit_cost = min(record.edit_cost, MAX_EDIT_COST)
-            features.is_listed_pair = record.pair_cost < NO_COST
-            features.priority_gap = compute_priority(features)
-            best_priority = min(best_priority, features.priority_gap)
+    typed_spelling_cost = word.spelling_cost * (len(typed) + 1)
+    # Only the error model has evidence against a listed word that the other models lack.
+    is_listed = word.typed_is_word > 0 and word.typed_rarity < UNLISTED_RARITY
+    has_evidence = word.typed_in_model > 0 or word.has_cloze_model > 0 or not is_listed
+    _look_up_words(lexicon, readings, first, first)
+    if typed_record.word_count == 1:
+        is_unknown = word.typed_rarity >= UNKNOWN_RARITY
+        rarity = max(word.typed_rarity, typed_spelling_cost if is_unknown else 0)
+        readings.features[first].total_rarity = rarity
     for index in range(first + 1, end):
-        readings.features[index].priority_gap -= best_priority
+        record, features = readings.records[index], readings.features[index]
+        _look_up_words(lexicon, readings, index, first)
+        text = readings.code_points[record.start : record.start + record.length]
+        fill_edit_features(features, typed, text)
+        probability = math.exp(-record.edit_cost - WORD_ERROR_COST)
+        features.channel_cost = -math.log(probability + math.exp(-record.pair_cost))
+        features.edit_cost = min(record.edit_cost, MAX_EDIT_COST)
+        features.is_listed_pair = record.pair_cost < NO_COST
+        if not word.typed_is_word and not features.added_spaces:
+            features.spelling_cost_gain = typed_spelling_cost - compute_spelling_cost(lexicon, text)
+        record.is_allowed = has_evidence or record.pair_cost < NO_COST
+    _compare_replacements(readings.features[first + 1 : end])
+
+
+@internal_kernel
+def _compare_replacements(replacements: Array) -> None:
+    """Set the features that relate each of the `replacements` of one word to the others."""
+    for features in replacements:
+        rival_count = 0
+        for other in replacements:
+            gap = compute_priority(features) - compute_priority(other)
+            features.priority_gap = max(features.priority_gap, gap)
+            distance_gap = features.edit_distance - other.edit_distance
+            features.distance_gap = max(features.distance_gap, distance_gap)
+            rival_count += distance_gap >= 0
+        features.log_rival_count = math.log(rival_count)
 
 
 @internal_kernel
@@ -290,7 +311,7 @@ def compute_priority(features: Any) -> float:
 
 
 @internal_kernel
-def _look_up_words(lexicon: Lexicon, readings: Readings, index: int, is_typed: bool) -> None:
+def _look_up_words(lexicon: Lexicon, readings: Readings, index: int, typed_index: int) -> None:
     """Set the entries of the reading `index`, and the features that `lexicon` has for its words."""
     record, features = readings.records[index], readings.features[index]
     record.word_count = 0
@@ -303,7 +324,7 @@ def _look_up_words(lexicon: Lexicon, readings: Readings, index: int, is_typed: b
         record.word_count += 1
         start = end + 1
         if entry_index == NO_WORD:
-            features.is_word = not is_typed
+            features.is_word = index != typed_index
             features.in_model = 0
             features.rarity = features.general_rarity = UNLISTED_RARITY
             features.model_rarity = UNKNOWN_RARITY

@@ -10,11 +10,14 @@ from ngramd.common.arrays import Array, BoolArray, Float32Array, Int64Array
 from ngramd.jit import internal_kernel, kernel
 from ngramd.models.base import LanguageModel
 from ngramd.spelling.candidates import Readings, list_readings
-from ngramd.spelling.context import ROW, Text, compute_context_features, count_neighbors
+from ngramd.spelling.context import compute_context_features, count_neighbors
 from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.error_model import BOUNDARY, ErrorModel, strip_accents
-from ngramd.spelling.letter_case import CAPITALIZED, LOWERCASE, MIXED_CASE, UPPERCASE
+from ngramd.spelling.features import FEATURE_COUNT
+from ngramd.spelling.letter_case import CAPITALIZED, MIXED_CASE, UPPERCASE, classify_case
+from ngramd.spelling.reading_cache import ReadingCache
 from ngramd.spelling.slots import SLOT, Window
+from ngramd.spelling.text_arrays import ROW, Text
 from ngramd.spelling.word_evidence import describe_words
 from ngramd.spelling.word_index import WordIndex
 from ngramd.spelling.word_trie import find_entries
@@ -30,11 +33,9 @@ class Choices(NamedTuple):
     """The readings of a window. Only words that have a replacement have rows."""
 
     text: Text
-    keys: list[str]  # by word index
     rows: Array  # of ROW
     group_starts: Int64Array  # the typed rows
     features: Float32Array  # [rows, FEATURE_NAMES]
-    is_trained_pair: BoolArray  # by row: the error model has the typed word only as an error
 
 
 class ChoiceBuilder(NamedTuple):
@@ -44,7 +45,8 @@ class ChoiceBuilder(NamedTuple):
     word_index: WordIndex
     dictionary: Dictionary | None
     error_model: ErrorModel
-    keep_words: Set[str] = frozenset()  # normalized
+    reading_cache: ReadingCache  # of `word_index` and `error_model`
+    keep_words: Set[str]  # normalized
 
     def is_kept(self, key: str) -> bool:
         """Return whether `key`, or the word whose possessive it is, is in `keep_words`."""
@@ -53,82 +55,59 @@ class ChoiceBuilder(NamedTuple):
     def build_choices(self, window: Window, source: str) -> Choices:
         """Return the choices of `window`, whose slots are parts of the text `source`."""
         slots = np.frombuffer(b"".join([slot.record for slot in window.slots]), SLOT)
-        word_indices = {"": NO_WORD}
-        slot_words = [word_indices.setdefault(x.key, len(word_indices) - 1) for x in window.slots]
-        keys = list(word_indices)[1:]
-        words = describe_words(self.word_index, self.dictionary, keys)
+        keys = [slot.key for slot in window.slots]
+        # Two words that may be one are a further typed word.
+        all_keys = keys + self._list_merged_keys(window, source, keys)
+        table = self.reading_cache.get_table(all_keys, self._build_readings)
+        slot_words, merged_words = np.array([table.indices[key] for key in all_keys]).reshape(2, -1)
+        text = Text(slots, slot_words, merged_words, table.words, table.readings)
 
-        # Two words that may be one are a further typed word, with the features of the rarer.
-        merged_words, feature_rows = np.full(len(slots), NO_WORD), list(range(len(keys)))
-        for slot in self._find_merges(window, source, slots):
-            parts = slot_words[slot : slot + 2]
-            key = BOUNDARY.join(keys[part] for part in parts)
-            if key not in word_indices:
-                word_indices[key] = len(keys)
-                keys.append(key)
-                feature_rows.append(max(parts, key=words["typed_rarity"].item))
-            merged_words[slot] = word_indices[key]
-        words = words[feature_rows]
-
-        readings = list_readings(
-            self.word_index.lexicon, self.dictionary, self.error_model, keys, words
-        )
-        text = Text(slots, np.array(slot_words), merged_words, words, readings)
-        is_trained_pair = self._find_trained_pairs(keys, readings)
-        is_allowed = self._find_allowed_readings(keys, words, readings, is_trained_pair)
-        rows, group_starts = _list_rows(text, is_allowed, is_trained_pair, window.context_count)
-        parts_of_features = (
-            words[rows["word"]],
-            readings.features[rows["reading"]],
-            compute_context_features(self.model, self.word_index, text, rows),
-        )
-        features = np.concatenate(list(map(_to_matrix, parts_of_features)), axis=1)
-        return Choices(text, keys, rows, group_starts, features, is_trained_pair[rows["reading"]])
-
-    def _find_merges(self, window: Window, source: str, slots: Array) -> list[int]:
-        """Return the slots whose word forms a known word with that after the following space."""
-        pairs = itertools.pairwise(window.slots)
-        joined = [a.key + b.key if a.key and b.key else "" for a, b in pairs]
-        entries = find_entries(self.word_index.lexicon.trie, joined)
-        merges = []
-        for slot in np.flatnonzero(entries != NO_WORD).tolist():
-            first, second = window.slots[slot : slot + 2]
-            start, end = window.get_span(slot, slot + 1)
-            cases = slots["case"][slot : slot + 2].tolist()
-            if (
-                slot >= window.context_count
-                and source[start + first.length : end - second.length] == " "
-                and cases in ([LOWERCASE] * 2, [CAPITALIZED, LOWERCASE], [UPPERCASE] * 2)
-                and not (self.is_kept(first.key) or self.is_kept(second.key))
-            ):
-                merges.append(slot)
-        return merges
-
-    def _find_trained_pairs(self, keys: list[str], readings: Readings) -> BoolArray:
-        """Return by reading whether it is a pair that has the weight "trained_pair"."""
-        is_trained_pair = np.zeros(len(readings.features), np.bool_)
-        if self.error_model.weights.get("trained_pair"):
-            is_error = np.array([key not in self.error_model.intended_words for key in keys], bool)
-            is_trained_pair = is_error.repeat(np.diff(readings.offsets))
-            is_trained_pair &= readings.features["is_listed_pair"] > 0
-        return is_trained_pair
-
-    def _find_allowed_readings(
-        self, keys: list[str], words: Array, readings: Readings, is_trained_pair: BoolArray
-    ) -> BoolArray:
-        """Return by reading whether it may replace its word, in some position."""
-        counts = readings.offsets[1:] - readings.offsets[:-1]
-        # The model has no evidence against a real word that it lacks; the error model may have.
-        has_evidence = (words["typed_in_model"] >= words["typed_is_word"]).repeat(counts)
-        is_allowed: BoolArray = has_evidence | (readings.features["is_listed_pair"] > 0)
+        is_fixed = np.zeros(len(keys), np.bool_)
         if self.keep_words:
-            is_allowed &= ~np.array(list(map(self.is_kept, keys)), bool).repeat(counts)
+            is_fixed[:] = list(map(self.is_kept, keys))
+        is_fixed[: window.context_count] = True
+        rows, group_starts = _list_rows(text, is_fixed)
+        context_features = compute_context_features(
+            self.model, self.word_index, text, rows, group_starts
+        )
+        features = _join_features(
+            rows,
+            _to_matrix(text.words),
+            _to_matrix(text.readings.features),
+            _to_matrix(context_features),
+        )
+        return Choices(text, rows, group_starts, features)
+
+    def _build_readings(self, keys: list[str]) -> tuple[Array, Readings]:
+        """Return the WORD_FEATURES and the readings of `keys`."""
+        index, dictionary, error_model = self.word_index, self.dictionary, self.error_model
+        words = describe_words(index, dictionary, keys)
+        readings = list_readings(index.lexicon, dictionary, error_model, keys, words)
+        records = readings.records
+        if error_model.weights.get("trained_pair"):
+            is_error = np.array([key not in error_model.intended_words for key in keys], bool)
+            is_error = is_error.repeat(np.diff(readings.offsets))
+            records["is_trained_pair"] = is_error & (readings.features["is_listed_pair"] > 0)
         for word_index, key in enumerate(keys):
             if not key.isascii() and (plain_key := strip_accents(key)) != key:
                 for reading in range(*readings.offsets[word_index : word_index + 2]):
                     if self._drops_accents(readings.get_text(reading), plain_key):
-                        is_allowed[reading] = is_trained_pair[reading]
-        return is_allowed
+                        records["is_allowed"][reading] = records["is_trained_pair"][reading]
+        return words, readings
+
+    def _list_merged_keys(self, window: Window, source: str, keys: list[str]) -> list[str]:
+        """Return by slot its key with the next one, or no text unless they form a known word."""
+        joined = [a + b if a and b else "" for a, b in itertools.pairwise(keys)]
+        merged_keys = [""] * len(keys)
+        for slot, entry in enumerate(find_entries(self.word_index.lexicon.trie, joined).tolist()):
+            if entry != NO_WORD and slot >= window.context_count:
+                start, end = window.get_span(slot, slot + 1)
+                first, _, second = source[start:end].partition(" ")
+                is_adjacent = len(first) == window.slots[slot].length
+                is_adjacent &= len(second) == window.slots[slot + 1].length
+                if is_adjacent and classify_case(first + second) != MIXED_CASE:
+                    merged_keys[slot] = keys[slot] + BOUNDARY + keys[slot + 1]
+        return merged_keys
 
     def _drops_accents(self, text: str, plain_key: str) -> bool:
         """Return whether `text` drops deliberate accents. `plain_key` is the word without them."""
@@ -143,24 +122,38 @@ def _to_matrix(records: Array) -> Float32Array:
 
 
 @kernel
-def _list_rows(
-    text: Text, is_allowed: BoolArray, is_trained_pair: BoolArray, first_slot: int
-) -> tuple[Array, Int64Array]:
-    """Return the rows of the slots from `first_slot` on, and the index of each group's first."""
+def _join_features(
+    rows: Array, words: Float32Array, readings: Float32Array, contexts: Float32Array
+) -> Float32Array:
+    """Return for each of `rows` the features of its word, of its reading and of its context."""
+    features = np.empty((len(rows), FEATURE_COUNT), np.float32)
+    for index in range(len(rows)):
+        column = 0
+        for part in (words[rows[index].word], readings[rows[index].reading], contexts[index]):
+            for value in part:
+                features[index, column] = value
+                column += 1
+    return features
+
+
+@kernel
+def _list_rows(text: Text, is_fixed: BoolArray) -> tuple[Array, Int64Array]:
+    """Return the rows of the slots that are not `is_fixed`, and the index of each group's first."""
     offsets, capacity = text.readings.offsets, 0
-    for slot in range(first_slot, len(text.slots)):
+    for slot in range(len(text.slots)):
         for word in (text.slot_words[slot], text.merged_words[slot]):
             capacity += offsets[word + 1] - offsets[word] if word != NO_WORD else 0
     rows, group_starts = np.empty(capacity, ROW), np.empty(capacity, np.int64)
     row_count = group_count = 0
-    for slot in range(first_slot, len(text.slots)):
+    for slot in range(len(text.slots)):
         for last_slot, word in ((slot, text.slot_words[slot]), (slot + 1, text.merged_words[slot])):
-            if word == NO_WORD:
+            if word == NO_WORD or is_fixed[slot] or is_fixed[last_slot]:
                 continue
             typed_row = row_count
             for reading in range(offsets[word], offsets[word + 1]):
-                fits_case = is_trained_pair[reading] or _fits_case(text, slot, word, reading)
-                if reading == offsets[word] or (is_allowed[reading] and fits_case):
+                record = text.readings.records[reading]
+                fits_case = record.is_trained_pair or _fits_case(text, slot, word, reading)
+                if reading == offsets[word] or (record.is_allowed and fits_case):
                     row = rows[row_count]
                     row.first_slot = slot
                     row.last_slot = last_slot

@@ -30,7 +30,8 @@ CHUNK_PATTERN = regex.compile(
 )
 _EMOJI = r"\p{Emoji_Presentation}\u2600-\u27bf\ufe0f\u200d"
 _OPENING = rf"""[\ufeff"'“‘„«(\[¿¡—–{_EMOJI}]*+"""
-_SEPARATOR = r"(?:--?|[—–…]|\.\.\.++)"
+# One comma lacks its space. Several are a row of a table.
+_SEPARATOR = r"(?:--?|[—–…]|\.\.\.++|,(?<!,.+)(?=\p{L}))"
 _CLOSING = rf"""(?:["'”’“»)\].,;:!?…—–{_EMOJI}]|--)*+"""
 _PROSE_CHUNK = regex.compile(
     rf"{_OPENING}(?<word>{WORD_PATTERN})(?:{_SEPARATOR}(?<word>{WORD_PATTERN}))*+{_CLOSING}"

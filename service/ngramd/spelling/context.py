@@ -13,6 +13,7 @@ from ngramd.common.arrays import Array, Float64Array, Int32Array, Int64Array
 from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.models.base import LanguageModel
 from ngramd.spelling.candidates import Readings, compute_priority
+from ngramd.spelling.cloze_features import fill_cloze_features
 from ngramd.spelling.features import CONTEXT_FEATURES
 from ngramd.spelling.letter_case import CAPITALIZED, LOWERCASE, UPPERCASE
 from ngramd.spelling.slots import (
@@ -21,6 +22,7 @@ from ngramd.spelling.slots import (
     PUNCTUATION,
     SENTENCE_BOUNDARY,
 )
+from ngramd.spelling.text_arrays import Text
 from ngramd.spelling.word_index import WordIndex
 from ngramd.vocabulary.prefix_trie import NO_WORD
 from ngramd.vocabulary.vocabulary import BOS, EOS, UNK
@@ -32,28 +34,7 @@ MAX_TYPO_PRIORITY, MIN_TYPO_RARITY_GAIN = 15.5, 3.0
 # The rates of a short text tend to these, as if it had PRIOR_WORD_COUNT more words.
 PRIOR_TYPO_RATE, PRIOR_UNKNOWN_RATE, PRIOR_WORD_COUNT = 0.01, 0.01, 30.0
 MIN_RATE = 0.002
-
-# A row is one reading of one or two slots. The rows of those slots are a group, whose first row is
-# the text as typed.
-ROW = np.dtype(
-    [
-        ("first_slot", np.int64),
-        ("last_slot", np.int64),
-        ("word", np.int64),  # the index of the typed word, or of the two
-        ("reading", np.int64),
-        ("typed_row", np.int64),
-    ]
-)
-
-
-class Text(NamedTuple):
-    """A window of text, as arrays."""
-
-    slots: Array  # of SLOT
-    slot_words: Int64Array  # by slot: the index of its word, or NO_WORD
-    merged_words: Int64Array  # by slot: the index of its word joined with the next, or NO_WORD
-    words: Array  # of WORD_FEATURES
-    readings: Readings
+KNOWN, TYPO, UNKNOWN = range(3)  # the kinds of word that the rates count
 
 
 class Sequences(NamedTuple):
@@ -65,7 +46,7 @@ class Sequences(NamedTuple):
 
 
 def compute_context_features(
-    model: LanguageModel, index: WordIndex, text: Text, rows: Array
+    model: LanguageModel, index: WordIndex, text: Text, rows: Array, group_starts: Int64Array
 ) -> Array:
     """Return the CONTEXT_FEATURES of each of `rows`, an array of ROW."""
     typo_readings = _find_typo_readings(text)
@@ -76,6 +57,12 @@ def compute_context_features(
     features = np.zeros(len(rows), CONTEXT_FEATURES)
     _fill_model_features(features, text.readings, rows, sequences, associations, scores.orders)
     _fill_text_features(features, text, typo_readings, rows)
+    if index.cloze_model is not None:
+        _, embeddings, perceptron = index.cloze_model
+        entries = index.lexicon.entries
+        fill_cloze_features(
+            features, embeddings, perceptron, entries, text, typo_readings, rows, group_starts
+        )
     return features
 
 
@@ -245,21 +232,23 @@ def _fill_text_features(
 ) -> None:
     """Set those `features` that depend on the rest of `text`, but not on the model."""
     readings = text.readings
-    counts = np.zeros(len(text.words), np.int64)
-    is_typo, is_unknown = np.zeros(len(counts), np.bool_), np.zeros(len(counts), np.bool_)
-    typed_entries = set()
-    for slot in range(len(text.slots)):
-        word_index = text.slot_words[slot]
-        if word_index != NO_WORD:
-            counts[word_index] += 1
-            typed_entries.add(
-                readings.entries[readings.records[readings.offsets[word_index]].start]
-            )
-            if text.slots[slot].case == LOWERCASE and not text.words[word_index].typed_is_word:
-                is_typo[word_index] = typo_readings[slot] != NO_WORD
-                is_unknown[word_index] = typo_readings[slot] == NO_WORD
+    counts = np.zeros(len(text.words), np.int16)
+    kinds = np.zeros(len(text.words), np.uint8)
     # Distinct words are counted, since a repeated term says nothing more about its writer.
-    word_count, typo_count, unknown_count = counts.sum(), is_typo.sum(), is_unknown.sum()
+    kind_counts = np.zeros(3, np.int64)
+    typed_entries = set()
+    word_count = 0
+    for slot in range(len(text.slots)):
+        word = text.slot_words[slot]
+        if word == NO_WORD:
+            continue
+        word_count += 1
+        counts[word] += 1
+        typed_entries.add(readings.entries[readings.records[readings.offsets[word]].start])
+        is_non_word = text.slots[slot].case == LOWERCASE and not text.words[word].typed_is_word
+        if is_non_word and kinds[word] == KNOWN:
+            kinds[word] = UNKNOWN if typo_readings[slot] == NO_WORD else TYPO
+            kind_counts[kinds[word]] += 1
     for index in range(len(rows)):
         row, feature = rows[index], features[index]
         _fill_position_features(feature, text, row.first_slot, row.last_slot)
@@ -268,9 +257,9 @@ def _fill_text_features(
         entry = readings.entries[record.start]
         is_entry = record.word_count == 1 and entry != NO_WORD
         feature.replacement_occurs = is_entry and entry in typed_entries
-        other_count = typo_count - is_typo[row.word]
+        other_count = kind_counts[TYPO] - (kinds[row.word] == TYPO)
         feature.log_typo_rate = _compute_log_rate(other_count, word_count, PRIOR_TYPO_RATE)
-        other_count = unknown_count - is_unknown[row.word]
+        other_count = kind_counts[UNKNOWN] - (kinds[row.word] == UNKNOWN)
         feature.log_unknown_rate = _compute_log_rate(other_count, word_count, PRIOR_UNKNOWN_RATE)
 
 
@@ -279,7 +268,11 @@ def _fill_position_features(feature: Any, text: Text, first_slot: int, last_slot
     slots, case = text.slots, text.slots[first_slot].case
     is_start = starts_sentence(slots, first_slot)
     next_kind = slots[last_slot + 1].kind if last_slot + 1 < len(slots) else LINE_BREAK
+    feature.previous_rarity = _get_rarity(text, first_slot - 1)
     feature.next_rarity = _get_rarity(text, last_slot + 1)
+    for slot in (first_slot - 1, last_slot + 1):
+        if _get_rarity(text, slot):
+            feature.non_word_neighbor_count += not text.words[text.slot_words[slot]].typed_is_word
     feature.starts_sentence = is_start
     feature.precedes_punctuation = next_kind == PUNCTUATION
     feature.is_capitalized = case not in (LOWERCASE, UPPERCASE) and not is_start

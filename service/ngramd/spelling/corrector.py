@@ -1,6 +1,7 @@
 """Spelling correction: choosing the replacements and the suggestions of a plain text."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,8 +21,10 @@ from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.error_model import ErrorModel, load_default_error_model
 from ngramd.spelling.letter_case import copy_style, to_key
 from ngramd.spelling.network import compute_posteriors
-from ngramd.spelling.slots import SENTENCE_START, UNKNOWN_START, Slot, Window, get_slot_reader
-from ngramd.spelling.word_index import get_word_index
+from ngramd.spelling.reading_cache import ReadingCache
+from ngramd.spelling.slots import SENTENCE_START, UNKNOWN_START, Slot, SlotReader, Window
+from ngramd.spelling.word_index import WordIndex, get_word_index
+from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.unicode import to_utf8
 from ngramd.vocabulary.prefix_trie import NO_WORD
 
@@ -29,6 +32,22 @@ CONTEXT_CHARACTERS = 300
 MIN_DOUBT = 0.2  # the posterior of its replacements from which a known word is a suggestion
 MIN_ALTERNATIVE_POSTERIOR, MAX_ALTERNATIVES = 0.005, 5
 MIN_ALTERNATIVE_RATIO = 0.01  # in a suggestion, to the posterior of its best alternative
+
+_CACHES: WeakKeyDictionary[
+    WordIndex, WeakKeyDictionary[ErrorModel, tuple[SlotReader, ReadingCache]]
+] = WeakKeyDictionary()
+
+
+def _get_caches(
+    index: WordIndex, tokenizer: Tokenizer, error_model: ErrorModel
+) -> tuple[SlotReader, ReadingCache]:
+    """Return the caches for `index` and `error_model`, which last as long as they both do."""
+    if (by_error_model := _CACHES.get(index)) is None:
+        by_error_model = _CACHES[index] = WeakKeyDictionary()
+    if (caches := by_error_model.get(error_model)) is None:
+        caches = SlotReader(index, tokenizer, error_model), ReadingCache()
+        by_error_model[error_model] = caches
+    return caches
 
 
 def prepare_spelling(
@@ -57,8 +76,10 @@ class Corrector:
             for entry in request.keep_words or ()
             for word in (entry, *list_words(entry))
         }
-        self._builder = ChoiceBuilder(scorer.model, index, dictionary, error_model, keep_words)
-        self._reader = get_slot_reader(index, scorer.tokenizer, error_model)
+        self._reader, reading_cache = _get_caches(index, scorer.tokenizer, error_model)
+        self._builder = ChoiceBuilder(
+            scorer.model, index, dictionary, error_model, reading_cache, keep_words
+        )
         self._min_posterior = request.min_posterior
         self._context = [SENTENCE_START if request.bos else UNKNOWN_START]
         if request.context:

@@ -26,6 +26,7 @@ WORD_FEATURES = _create_dtype(
     # Of the lexicon:
     "has_dictionary",
     "has_frequencies",
+    "has_cloze_model",
     "log_vocabulary_size",
     "capitalizes_nouns",
 )
@@ -45,7 +46,10 @@ READING_FEATURES = _create_dtype(
     "edit_cost",
     "is_listed_pair",
     "priority_gap",  # from the best replacement, by channel cost and rarity
+    "spelling_cost_gain",  # of a non-word, under the lexicon's character model
     "edit_distance",
+    "distance_gap",  # from the nearest replacement
+    "log_rival_count",  # of the replacements that are as near
     "length_difference",
     "first_letter_changed",
     "last_letter_changed",
@@ -68,7 +72,13 @@ CONTEXT_FEATURES = _create_dtype(
     "left_order",
     "typed_right_order",
     "right_order",
-    "next_rarity",  # 0 if no word follows
+    "previous_rarity",  # 0 if no word precedes
+    "next_rarity",
+    # Of the cloze model, for single words. One that it lacks has the association of its class.
+    "typed_in_cloze_model",
+    "in_cloze_model",
+    "typed_cloze_association",
+    "cloze_association",
     # Of the position:
     "starts_sentence",
     "precedes_punctuation",
@@ -76,6 +86,7 @@ CONTEXT_FEATURES = _create_dtype(
     "is_capitalized_start",
     "is_uppercase",
     "capitalized_neighbor_count",
+    "non_word_neighbor_count",
     # Of the text:
     "typed_is_repeated",
     "replacement_occurs",
@@ -88,3 +99,4 @@ FEATURE_NAMES = tuple(
     for name in features.names or ()
 )
 FEATURES = _create_dtype(*FEATURE_NAMES)
+FEATURE_COUNT = len(FEATURE_NAMES)

@@ -2,8 +2,7 @@
 
 from ngramd.spelling.word_trie import normalize_word
 
-CASE_CLASSES = range(4)
-LOWERCASE, CAPITALIZED, UPPERCASE, MIXED_CASE = CASE_CLASSES
+LOWERCASE, CAPITALIZED, UPPERCASE, MIXED_CASE = range(4)
 
 
 def classify_case(word: str) -> int:

@@ -10,16 +10,25 @@ import numpy as np
 import regex
 
 from ngramd.common.arrays import Array, BoolArray, Float64Array, Int32Array, Int64Array, UInt8Array
+from ngramd.jit import inline, internal_kernel
+from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.spelling.cloze import ClozeModel, find_cloze_id
 from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.error_model import BOUNDARY
 from ngramd.spelling.letter_case import to_key
 from ngramd.spelling.word_trie import MAX_WORD_LENGTH, WORD_PATTERN
-from ngramd.vocabulary.character_model import build_character_model
+from ngramd.vocabulary.character_model import (
+    START_STATE,
+    WORD_BOUNDARY,
+    advance_spelling,
+    build_character_model,
+)
 from ngramd.vocabulary.prefix_trie import PrefixTrie, build_prefix_trie, to_code_points
 from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK, Vocabulary
 
 UNKNOWN_RARITY = 21.0  # of a word without a frequency or a probability
 UNCOUNTED_RARITY = 15.5  # of a dictionary's word, if the dictionary has no frequencies
+UNLISTED_RARITY = UNCOUNTED_RARITY + 2  # of a compound that the dictionary accepts
 NON_WORD_COST = 4.0  # in the search, of a model's word that may be a misspelling in its corpus
 MODEL_WEIGHT = 0.3  # of the model's probability, in the mixture with the dictionary's frequency
 MIN_DICTIONARY_COVERAGE = 0.5  # of the model's probability; below it, a dictionary is a supplement
@@ -30,6 +39,7 @@ ENTRY = np.dtype(
     [
         ("token_id", np.int32),  # UNK if the model lacks the word
         ("capitalized_id", np.int32),  # for a word that is typed with a capital
+        ("cloze_id", np.int32),
         ("rarity", np.float32),
         ("model_rarity", np.float32),
         ("general_rarity", np.float32),  # by the dictionary's frequency, if it has frequencies
@@ -78,8 +88,25 @@ def to_character_byte(code_point: int) -> int:
     return code_point & 0x7F | (code_point > 0x7F) * 0x80
 
 
+_to_character_byte = inline(to_character_byte)
+
+
+@internal_kernel
+def compute_spelling_cost(lexicon: Lexicon, text: Int32Array) -> float:
+    """Return minus the log probability of the word `text` under the lexicon's character model."""
+    state, total_cost = ZERO + START_STATE, 0.0
+    for index in range(len(text) + 1):
+        byte = _to_character_byte(int64(text[index])) if index < len(text) else WORD_BOUNDARY
+        cost, state = advance_spelling(lexicon.character_model, state, byte)
+        total_cost += cost
+    return total_cost
+
+
 def build_lexicon(
-    vocabulary: Vocabulary, unigram_log_probs: Float64Array, dictionary: Dictionary | None
+    vocabulary: Vocabulary,
+    unigram_log_probs: Float64Array,
+    dictionary: Dictionary | None,
+    cloze_model: ClozeModel | None,
 ) -> tuple[Lexicon, Spellings, Language]:
     """Return the lexicon of the words of `vocabulary` and the candidates of `dictionary`."""
     token_ids, tokens = _list_word_tokens(vocabulary, unigram_log_probs)
@@ -104,6 +131,8 @@ def build_lexicon(
 
     entries = np.zeros(len(keys), ENTRY)
     _fill_token_ids(entries, token_entries, token_ids, is_lowercase, unigram_log_probs)
+    if cloze_model is not None:
+        entries["cloze_id"] = [find_cloze_id(cloze_model.token_ids, key) for key in keys]
     entries["is_word"][listed_entries] = True
     coverage = _compute_share(probabilities, entries["is_word"][token_entries])
     has_dictionary = coverage >= MIN_DICTIONARY_COVERAGE

@@ -17,7 +17,8 @@ from ngramd.jit import kernel
 from ngramd.spelling.choices import Choices
 from ngramd.spelling.error_model import WEIGHT_NAMES, ErrorModel
 from ngramd.spelling.features import FEATURE_NAMES, FEATURES
-from ngramd.spelling.safeguards import compute_bonuses, compute_max_scores
+from ngramd.spelling.perceptron import Perceptron, compute_outputs, pack_layers
+from ngramd.spelling.safeguards import limit_score
 
 NETWORK_FILE_NAME = "network.json"
 MAX_POSTERIOR = 1 - 1e-9  # so that min_posterior=1 changes nothing
@@ -33,18 +34,16 @@ class StoredNetwork(msgspec.Struct):
 
 
 class Network(NamedTuple):
-    """A multilayer perceptron with rectified linear units and one output."""
+    """A perceptron with one output, and the ranges to which its inputs are limited."""
 
     minimums: Float32Array
     maximums: Float32Array
-    layers: list[tuple[Float32Array, Float32Array]]  # weights and biases
+    perceptron: Perceptron
 
     def compute_scores(self, features: Float32Array) -> Float64Array:
         """Return the output for each row of `features`."""
-        values = np.minimum(np.maximum(features, self.minimums), self.maximums)
-        for depth, (weights, biases) in enumerate(self.layers):
-            values = (np.maximum(values, 0) if depth else values) @ weights + biases
-        return values[:, 0].astype(np.float64)
+        values = features.clip(self.minimums, self.maximums)
+        return compute_outputs(self.perceptron, values).ravel().astype(np.float64)
 
 
 @cache
@@ -57,7 +56,7 @@ def load_network() -> Network:
         (np.array(weights, np.float32), np.array(biases, np.float32))
         for weights, biases in zip(stored.weights, stored.biases, strict=True)
     ]
-    return Network(minimums.copy(), maximums.copy(), layers)
+    return Network(minimums.copy(), maximums.copy(), pack_layers(layers))
 
 
 def list_weighted_terms(choices: Choices) -> Float64Array:
@@ -69,7 +68,7 @@ def list_weighted_terms(choices: Choices) -> Float64Array:
     terms: dict[str, Array] = {
         "replacement": np.ones(len(choices.rows)),
         "real_word": get_feature("typed_is_word"),
-        "trained_pair": choices.is_trained_pair,
+        "trained_pair": choices.text.readings.records["is_trained_pair"][choices.rows["reading"]],
         "channel_cost": get_feature("channel_cost"),
         "length": get_feature("length"),
         "language_model": get_feature("log_odds"),
@@ -80,13 +79,18 @@ def list_weighted_terms(choices: Choices) -> Float64Array:
 
 
 def compute_network_scores(choices: Choices) -> Float64Array:
-    """Return the network's bounded score of each row of `choices`. That of a typed row is 0."""
+    """Return the network's limited score of each row of `choices`. That of a typed row is 0."""
     scores = load_network().compute_scores(choices.features)
-    features = choices.features.view(FEATURES)[:, 0]
-    scores += compute_bonuses(features)
-    np.minimum(scores, compute_max_scores(features), out=scores)
-    scores[choices.group_starts] = 0
+    _limit_scores(scores, choices.features.view(FEATURES).ravel(), choices.group_starts)
     return scores
+
+
+@kernel
+def _limit_scores(scores: Float64Array, features: Array, group_starts: Int64Array) -> None:
+    for row in range(len(scores)):
+        scores[row] = limit_score(scores[row], features[row])
+    for typed_row in group_starts:
+        scores[typed_row] = 0
 
 
 def compute_posteriors(choices: Choices, error_model: ErrorModel) -> Float64Array:

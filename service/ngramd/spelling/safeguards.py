@@ -1,4 +1,4 @@
-"""Corrections of the network's log odds: bounds for real words and names, and bonuses.
+"""Limits on the network's log odds for real words and for names.
 
 The network learns how often its training text has each error. Edited text has far fewer, so a real
 word or a name also needs evidence of its own. One that is held back can still be a suggestion.
@@ -6,79 +6,55 @@ word or a name also needs evidence of its own. One that is held back can still b
 
 from typing import Any
 
-import numpy as np
+from ngramd.jit import inline, internal_kernel
 
-from ngramd.common.arrays import Array, Float64Array
-from ngramd.jit import inline, kernel
-from ngramd.spelling.candidates import UNLISTED_RARITY
-
+# Near a posterior of 0.5, most of the network's changes to real words are wrong without this.
+REAL_WORD_COST = 0.4
 COMMON_WORD_RARITY = 10.5
-# The gain in association, in nats, from which a common word may change. An apostrophe changes what
-# may follow a word ("its tail", "it's late"), so there only the gain on the right counts.
-MIN_CONTEXT_GAIN, MIN_RIGHT_CONTEXT_GAIN = 2.5, 2.4
+MIN_CONTEXT_GAIN = 3.0  # the gain in association, in nats, from which a common word may change
+MODEL_GAIN_WEIGHT = 0.5  # beside the cloze model's gain, which sees the same words
 # A text with fewer typos than a sentence without any suggests needs more, per nat of its rate.
 SENTENCE_LOG_TYPO_RATE, GAIN_PER_LOG_RATE = -5.1, 2.0
 LOG_ODDS_PER_GAIN = 2.0
-MAX_NAME_LOG_ODDS = -0.5
+MAX_DOUBTFUL_LOG_ODDS = -0.5
 MAX_SHORT_NAME_LENGTH = 6
 MAX_ATTESTED_RARITY = 20.0
-# For a non-word that a merge or a listed split ("alot") corrects: the treebank annotates few.
-MERGE_BONUS, LISTED_SPLIT_BONUS = 1.5, 3.0
-# For a listed word one edit from a long non-word, in a language that capitalizes its nouns: a name
-# is seldom that near, and the compounds that a dictionary accepts there are mostly accidents.
-NOUN_BONUS, MIN_NOUN_LENGTH = 1.2, 8
-# For a listed confusion of real words, with more evidence than the training text often has.
-DECISIVE_BONUS, MIN_DECISIVE_GAIN = 1.0, 10.0
+
+
+@internal_kernel
+def limit_score(score: float, row: Any) -> float:
+    """Return the network's `score` for the replacement whose FEATURES are `row`, limited."""
+    if row.typed_is_word:
+        score -= REAL_WORD_COST
+    if row.typed_is_word and row.typed_rarity <= COMMON_WORD_RARITY and not row.added_spaces:
+        min_gain = MIN_CONTEXT_GAIN
+        min_gain += GAIN_PER_LOG_RATE * max(SENTENCE_LOG_TYPO_RATE - row.log_typo_rate, 0)
+        score = min(score, LOG_ODDS_PER_GAIN * (_compute_context_gain(row) - min_gain))
+        # Only the next word tells "its tail" from "it's late". Code or a line break does not.
+        if row.apostrophe_added and not row.next_rarity:
+            score = min(score, MAX_DOUBTFUL_LOG_ODDS)
+    return min(score, MAX_DOUBTFUL_LOG_ODDS) if _may_be_name(row) else score
 
 
 @inline
-def _compute_right_gain(row: Any) -> float:
-    """Return the gain in association of the tokens after the replacement of FEATURES `row`."""
-    return float(row.right_association - row.typed_right_association + row.far_association_gain)
+def _compute_context_gain(row: Any) -> float:
+    """Return how much better than the typed word the replacement of `row` fits its context."""
+    gain = row.left_association - row.typed_left_association
+    gain += row.right_association - row.typed_right_association + row.far_association_gain
+    if row.has_cloze_model:
+        return float(MODEL_GAIN_WEIGHT * gain + row.cloze_association - row.typed_cloze_association)
+    return float(gain)
 
 
-@kernel
-def compute_bonuses(features: Array) -> Float64Array:
-    """Return the log odds to add for each of `features`, an array of FEATURES."""
-    bonuses = np.zeros(len(features))
-    for index in range(len(features)):
-        row = features[index]
-        if row.typed_is_word:
-            gain = row.left_association - row.typed_left_association + _compute_right_gain(row)
-            is_decisive = row.is_listed_pair and gain >= MIN_DECISIVE_GAIN
-            bonuses[index] = DECISIVE_BONUS if is_decisive else 0
-        elif row.added_spaces:
-            split_bonus = LISTED_SPLIT_BONUS * row.is_listed_pair
-            bonuses[index] = MERGE_BONUS if row.added_spaces < 0 else split_bonus
-        elif row.capitalizes_nouns and row.is_word and row.rarity != UNLISTED_RARITY:
-            is_near = row.edit_distance == 1 and row.length >= MIN_NOUN_LENGTH
-            bonuses[index] = NOUN_BONUS if is_near and not row.typed_in_model else 0
-    return bonuses
-
-
-@kernel
-def compute_max_scores(features: Array) -> Float64Array:
-    """Return the bound for each of `features`, an array of FEATURES."""
-    bounds = np.full(len(features), np.inf)
-    for index in range(len(features)):
-        row = features[index]
-        if row.typed_is_word and row.typed_rarity <= COMMON_WORD_RARITY and not row.added_spaces:
-            right_gain = _compute_right_gain(row)
-            left_gain = row.left_association - row.typed_left_association
-            margin = left_gain + right_gain - MIN_CONTEXT_GAIN
-            if row.apostrophe_added:
-                margin = right_gain - MIN_RIGHT_CONTEXT_GAIN
-            margin -= GAIN_PER_LOG_RATE * max(SENTENCE_LOG_TYPO_RATE - row.log_typo_rate, 0)
-            bounds[index] = LOG_ODDS_PER_GAIN * margin
-        if row.has_frequencies and (row.is_capitalized or row.is_capitalized_start):
-            # The frequency list has a name, and the error model does not have it as a typo.
-            is_attested = row.typed_general_rarity <= MAX_ATTESTED_RARITY and not row.is_listed_pair
-            is_name = is_attested and not row.apostrophe_added
-            # Neither the replacement, nor a heading, nor the sentence's start explains the capital.
-            is_explained = (
-                row.has_capitals or row.capitalized_neighbor_count or row.capitalizes_nouns
-            )
-            is_short = row.length <= MAX_SHORT_NAME_LENGTH
-            if is_name or (row.is_capitalized and is_short and not is_explained):
-                bounds[index] = min(bounds[index], MAX_NAME_LOG_ODDS)
-    return bounds
+@inline
+def _may_be_name(row: Any) -> bool:
+    """Return whether the typed word of `row` has a capital inside a sentence, as a name does."""
+    if not (row.has_frequencies and row.is_capitalized):
+        return False
+    # The frequency list has it, and the error model does not have it as a typo.
+    is_attested = row.typed_general_rarity <= MAX_ATTESTED_RARITY and not row.is_listed_pair
+    if is_attested and not row.apostrophe_added:
+        return True
+    # Neither the replacement, nor a heading, nor the language explains the capital.
+    is_explained = row.has_capitals or row.capitalized_neighbor_count or row.capitalizes_nouns
+    return bool(row.length <= MAX_SHORT_NAME_LENGTH and not is_explained)

@@ -1,8 +1,8 @@
 """Converting raw text to slots: its words, other tokens, punctuation and sentence boundaries."""
 
+import struct
 from collections.abc import Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import regex
@@ -16,9 +16,11 @@ from ngramd.spelling.chunks import (
     ends_sentence,
     split_chunk,
 )
+from ngramd.spelling.cloze import BOUNDARY_ID, MASK_ID, SKIPPED_ID, find_cloze_id
 from ngramd.spelling.error_model import LOOKALIKE_APOSTROPHES, LOOKALIKE_LETTERS, ErrorModel
-from ngramd.spelling.letter_case import CASE_CLASSES, LOWERCASE, classify_case, to_key
+from ngramd.spelling.letter_case import LOWERCASE, classify_case, to_key
 from ngramd.spelling.word_index import WordIndex
+from ngramd.spelling.word_trie import normalize_word
 from ngramd.tokenization.base import Tokenizer
 from ngramd.tokenization.encoder import Encoder
 from ngramd.vocabulary.vocabulary import BOS, EOS, FIRST_WORD, UNK
@@ -33,7 +35,8 @@ NO_TOKEN = -1
 # The kinds of slot. No context crosses a LINE_BREAK, since it may or may not end a sentence.
 WORD, OTHER_TOKEN, PUNCTUATION, SENTENCE_BOUNDARY, LINE_BREAK = range(5)
 
-SLOT = np.dtype([("kind", np.int32), ("case", np.int32), ("token_id", np.int32)])
+SLOT = np.dtype([(name, np.int32) for name in ("kind", "case", "token_id", "cloze_id")])
+_SLOT_STRUCT = struct.Struct("=4i")
 
 # A digit that OCR read for a letter is between letters: at the edge of a word it is a number.
 _LOOKALIKE_WORD = regex.compile(
@@ -64,15 +67,14 @@ class Window(NamedTuple):
         return start, self.chunk_starts[last_slot] + last.offset + last.length
 
 
-def _pack_slot(kind: int, case: int = LOWERCASE, token_id: int = NO_TOKEN) -> bytes:
-    return np.array((kind, case, token_id), SLOT).tobytes()
+def _pack_slot(kind: int, cloze_id: int, token_id: int = NO_TOKEN, case: int = LOWERCASE) -> bytes:
+    return _SLOT_STRUCT.pack(kind, case, token_id, cloze_id)
 
 
-_WORD_RECORDS = [_pack_slot(WORD, case) for case in CASE_CLASSES]
-SENTENCE_START = Slot(_pack_slot(SENTENCE_BOUNDARY, token_id=BOS))
-SENTENCE_END = (Slot(_pack_slot(SENTENCE_BOUNDARY, token_id=EOS)), SENTENCE_START)
-UNKNOWN_START = Slot(_pack_slot(OTHER_TOKEN))  # of a text that continues a sentence
-_LINE_BREAK_SLOT = Slot(_pack_slot(LINE_BREAK))
+SENTENCE_START = Slot(_pack_slot(SENTENCE_BOUNDARY, BOUNDARY_ID, BOS))
+SENTENCE_END = (Slot(_pack_slot(SENTENCE_BOUNDARY, BOUNDARY_ID, EOS)), SENTENCE_START)
+UNKNOWN_START = Slot(_pack_slot(OTHER_TOKEN, MASK_ID))  # of a text that continues a sentence
+_LINE_BREAK_SLOT = Slot(_pack_slot(LINE_BREAK, MASK_ID))
 
 
 def _estimate_bytes(arguments: tuple[str], slots: tuple[Slot, ...]) -> int:
@@ -85,6 +87,7 @@ class SlotReader:
     def __init__(self, index: WordIndex, tokenizer: Tokenizer, error_model: ErrorModel) -> None:
         self._alphabet, self._is_turkic = index.alphabet, index.language.is_turkic
         self._symbols, self._word_pairs = error_model.typed_symbols, error_model.word_pairs
+        self._cloze_model = index.cloze_model
         self._encoder = Encoder(index.vocabulary, tokenizer)
         self._get_chunk_slots = memoize(CACHE_BYTES, _estimate_bytes)(self._build_chunk_slots)
         self._get_fixed_slots = memoize(CACHE_BYTES, _estimate_bytes)(self._build_fixed_slots)
@@ -148,7 +151,7 @@ class SlotReader:
         is_known_script = self._alphabet.issuperset(key) or self._is_scanned_word(piece.text)
         if len(key) > MAX_RUN_LENGTH or not (is_known_script or key in self._word_pairs):
             return self._get_fixed_slots(piece.text)
-        record = _WORD_RECORDS[classify_case(piece.text)]
+        record = _pack_slot(WORD, self._find_cloze_id(key), case=classify_case(piece.text))
         return (Slot(record, key, piece.offset, len(piece.text)),)
 
     def _build_fixed_slots(self, text: str) -> tuple[Slot, ...]:
@@ -157,18 +160,8 @@ class SlotReader:
         ids = self._encoder.encode_texts([text], False).ids.tolist()
         ids = [i for i in ids if i >= FIRST_WORD or (i == UNK and kind == OTHER_TOKEN)]
         ids = ids[-MAX_FIXED_TOKENS:] or [UNK if kind == OTHER_TOKEN else NO_TOKEN]
-        return tuple(Slot(_pack_slot(kind, token_id=token_id)) for token_id in ids)
+        cloze_ids = [self._find_cloze_id(normalize_word(text)), *[SKIPPED_ID] * (len(ids) - 1)]
+        return tuple(Slot(_pack_slot(kind, *pair)) for pair in zip(cloze_ids, ids, strict=True))
 
-
-_READERS: WeakKeyDictionary[WordIndex, WeakKeyDictionary[ErrorModel, SlotReader]] = (
-    WeakKeyDictionary()
-)
-
-
-def get_slot_reader(index: WordIndex, tokenizer: Tokenizer, error_model: ErrorModel) -> SlotReader:
-    """Return the reader for `index` and `error_model`, which lasts as long as they both do."""
-    if (readers := _READERS.get(index)) is None:
-        readers = _READERS[index] = WeakKeyDictionary()
-    if (reader := readers.get(error_model)) is None:
-        reader = readers[error_model] = SlotReader(index, tokenizer, error_model)
-    return reader
+    def _find_cloze_id(self, key: str) -> int:
+        return find_cloze_id(self._cloze_model.token_ids, key) if self._cloze_model else MASK_ID

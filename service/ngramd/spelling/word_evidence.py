@@ -5,43 +5,58 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ngramd.common.arrays import Array, Int32Array, Int64Array
-from ngramd.jit import inline, internal_kernel, kernel
-from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.common.arrays import Array
+from ngramd.jit import kernel
+from ngramd.jit.intrinsics import ZERO
 from ngramd.spelling.dictionary import Dictionary
+from ngramd.spelling.error_model import BOUNDARY
 from ngramd.spelling.features import WORD_FEATURES
 from ngramd.spelling.lexicon import (
     MODEL_WEIGHT,
-    UNCOUNTED_RARITY,
     UNKNOWN_RARITY,
+    UNLISTED_RARITY,
     Lexicon,
-    to_character_byte,
+    compute_spelling_cost,
 )
 from ngramd.spelling.segmentation import find_parts
 from ngramd.spelling.word_index import WordIndex
-from ngramd.spelling.word_trie import PackedTexts, find_entries, get_text, pack_texts
-from ngramd.vocabulary.character_model import START_STATE, WORD_BOUNDARY, advance_spelling
+from ngramd.spelling.word_trie import PackedTexts, find_entry, get_text, pack_texts
 from ngramd.vocabulary.prefix_trie import NO_WORD
 from ngramd.vocabulary.vocabulary import UNK
 
 MAX_LENGTH, MAX_AFFIX_LENGTH, MIN_STEM_LENGTH = 14, 5, 3
 MIN_NOUN_SHARE = 0.2  # of the running words, if a language capitalizes more than its names
 
-_to_character_byte = inline(to_character_byte)
-
 
 def describe_words(index: WordIndex, dictionary: Dictionary | None, keys: Sequence[str]) -> Array:
-    """Return the WORD_FEATURES of each of the normalized words `keys`."""
+    """Return the WORD_FEATURES of the normalized `keys`. Two words have those of the rarer."""
+    if BOUNDARY not in "".join(keys):
+        return _describe_single_words(index, dictionary, keys)
+    first_words, last_words = _describe_single_words(
+        index, dictionary, [key.split(BOUNDARY)[side] for side in (0, -1) for key in keys]
+    ).reshape(2, -1)
+    is_last_rarer = last_words["typed_rarity"] > first_words["typed_rarity"]
+    first_words[is_last_rarer] = last_words[is_last_rarer]
+    words: Array = first_words
+    return words
+
+
+def _describe_single_words(
+    index: WordIndex, dictionary: Dictionary | None, keys: Sequence[str]
+) -> Array:
     language = index.language
-    entries = find_entries(index.lexicon.trie, keys)
-    words = _describe_words(index.lexicon, pack_texts(keys), entries)
-    words["has_dictionary"] = language.has_dictionary
-    words["has_frequencies"] = language.has_frequencies
-    words["log_vocabulary_size"] = math.log(len(index.vocabulary))
-    words["capitalizes_nouns"] = language.capitalized_share > MIN_NOUN_SHARE
+    words = _describe_words(
+        index.lexicon,
+        pack_texts(keys),
+        language.has_dictionary,
+        language.has_frequencies,
+        index.cloze_model is not None,
+        language.capitalized_share > MIN_NOUN_SHARE,
+        math.log(len(index.vocabulary)),
+    )
     if dictionary is not None:
         # The lexicon lacks the dictionary's compounds, and the frequencies of non-words.
-        indices = np.flatnonzero(words["typed_is_word"] == 0).tolist()
+        indices = [i for i, is_word in enumerate(words["typed_is_word"].tolist()) if not is_word]
         unlisted = dictionary.find_entries([keys[i] for i in indices]) if indices else []
         for word_index, entry in zip(indices, unlisted, strict=True):
             word = words[word_index]
@@ -53,20 +68,34 @@ def describe_words(index: WordIndex, dictionary: Dictionary | None, keys: Sequen
                 rarity = general_rarity - math.log(1 - MODEL_WEIGHT)
                 word["typed_rarity"] = min(word["typed_rarity"], rarity)
             elif entry.is_word:
-                rarity = min(word["typed_rarity"], UNCOUNTED_RARITY)
+                rarity = min(word["typed_rarity"], UNLISTED_RARITY)
                 word["typed_rarity"] = word["typed_general_rarity"] = rarity
     return words
 
 
 @kernel
-def _describe_words(lexicon: Lexicon, keys: PackedTexts, entries: Int32Array) -> Array:
-    words = np.zeros(len(entries), WORD_FEATURES)
-    for index in range(len(entries)):
+def _describe_words(
+    lexicon: Lexicon,
+    keys: PackedTexts,
+    has_dictionary: bool,
+    has_frequencies: bool,
+    has_cloze_model: bool,
+    capitalizes_nouns: bool,
+    log_vocabulary_size: float,
+) -> Array:
+    words = np.zeros(len(keys.offsets) - 1, WORD_FEATURES)
+    for index in range(len(words)):
         word, key = words[index], get_text(keys, index)
+        word.has_dictionary = has_dictionary
+        word.has_frequencies = has_frequencies
+        word.has_cloze_model = has_cloze_model
+        word.capitalizes_nouns = capitalizes_nouns
+        word.log_vocabulary_size = log_vocabulary_size
         word.length = min(len(key), MAX_LENGTH)
         word.typed_rarity = word.typed_model_rarity = word.typed_general_rarity = UNKNOWN_RARITY
-        if entries[index] != NO_WORD:
-            entry = lexicon.entries[entries[index]]
+        entry_index = find_entry(lexicon.trie, key, ZERO, len(key))
+        if entry_index != NO_WORD:
+            entry = lexicon.entries[entry_index]
             word.typed_is_word = entry.is_word
             word.typed_in_model = entry.token_id != UNK
             word.typed_rarity = entry.rarity
@@ -74,7 +103,7 @@ def _describe_words(lexicon: Lexicon, keys: PackedTexts, entries: Int32Array) ->
             word.typed_general_rarity = entry.general_rarity
         if word.typed_is_word:
             continue
-        word.spelling_cost = _compute_spelling_cost(lexicon.character_model, key) / (len(key) + 1)
+        word.spelling_cost = compute_spelling_cost(lexicon, key) / (len(key) + 1)
         word.suffix_length = word.prefix_length = MAX_AFFIX_LENGTH
         parts = find_parts(lexicon, key)
         for split in range(1, len(key)):
@@ -87,13 +116,3 @@ def _describe_words(lexicon: Lexicon, keys: PackedTexts, entries: Int32Array) ->
             if has_head and has_tail:
                 word.is_compound = 1
     return words
-
-
-@internal_kernel
-def _compute_spelling_cost(character_model: Int64Array, key: Int32Array) -> float:
-    state, total_cost = ZERO + START_STATE, 0.0
-    for index in range(len(key) + 1):
-        byte = _to_character_byte(int64(key[index])) if index < len(key) else WORD_BOUNDARY
-        cost, state = advance_spelling(character_model, state, byte)
-        total_cost += cost
-    return total_cost

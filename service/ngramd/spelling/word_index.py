@@ -20,7 +20,9 @@ from ngramd.common.locking import ForkSafeLock
 from ngramd.errors import InputError, ModelFormatError
 from ngramd.models.base import LanguageModel
 from ngramd.scoring.scorer import Scorer
+from ngramd.spelling.cloze import load_cloze_model
 from ngramd.spelling.dictionary import Dictionary
+from ngramd.spelling.dictionary_selection import is_english_model
 from ngramd.spelling.index_file import IndexContent, map_or_write_content
 from ngramd.spelling.lexicon import build_lexicon
 
@@ -33,6 +35,8 @@ class WordIndex:
     def __init__(self, model: LanguageModel, dictionary: Dictionary | None) -> None:
         self.vocabulary = model.vocabulary
         self.unigram_log_probs = model.compute_distribution(model.get_start_state(False))
+        is_english = dictionary and dictionary.has_frequencies and is_english_model(model)
+        self.cloze_model = load_cloze_model() if is_english else None
         self.lexicon, self._spellings, self.language = self._load_or_build_content(dictionary)
         self.alphabet = frozenset(self.language.alphabet) | {"'"}
         if not self.alphabet.isdisjoint(string.ascii_lowercase):  # a small model lacks some
@@ -44,7 +48,9 @@ class WordIndex:
         return [str(utf8[offsets[entry] : offsets[entry + 1] - 1], "utf-8") for entry in entries]
 
     def _load_or_build_content(self, dictionary: Dictionary | None) -> IndexContent:
-        build_content = partial(build_lexicon, self.vocabulary, self.unigram_log_probs, dictionary)
+        build_content = partial(
+            build_lexicon, self.vocabulary, self.unigram_log_probs, dictionary, self.cloze_model
+        )
         if self.shared_directory is not None:
             digest = xxhash.xxh3_128(self.vocabulary.serialize_words())
             digest.update(self.unigram_log_probs.tobytes())

@@ -3,6 +3,7 @@
 The trie holds each word between two BOUNDARY characters.
 """
 
+import itertools
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -46,8 +47,8 @@ def normalize_word(word: str) -> str:
 
 def pack_texts(texts: Sequence[str]) -> PackedTexts:
     """Return `texts` as arrays."""
-    sizes = np.fromiter(map(len, ["", *texts]), np.int64, len(texts) + 1) + 1
-    return PackedTexts(to_code_points(BOUNDARY.join(["", *texts, ""])), sizes.cumsum())
+    offsets = list(itertools.accumulate([len(text) + 1 for text in texts], initial=1))
+    return PackedTexts(to_code_points(BOUNDARY.join(["", *texts, ""])), np.array(offsets))
 
 
 @kernel

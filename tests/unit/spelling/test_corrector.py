@@ -34,6 +34,7 @@ from ngramd.spelling import slots
         ("he recieved the pakage", "he received the package"),
         ("the pi1ot steers the ferry", "the pilot steers the ferry"),
         ("wewenttotheharbourtogether", "we went to the harbour together"),
+        ("he saw the ferry,wich leaves", "he saw the ferry,which leaves"),
         ("", ""),
     ],
 )
@@ -53,6 +54,7 @@ def test_correct_misspelled_text_changes_only_the_errors(model, typed, expected)
         "he received teh@letter.com http://teh.letter/teh teh/letter teh_letter teh() tehLetter",
         "he received `teh letter` and ```\nteh letter\n```",
         "lettr = 3teh",
+        "id,lettr,ferrry",
         "the letter'--the ferry--'and the pilot",
         "the mp3, utf8, md5sum, i18n, l10n, B2B, 1st, 10s and h2o",
         "The dog wagged its tail. We had steak and fries.",
@@ -265,7 +267,7 @@ def test_correct_with_invalid_argument_raises_input_error(model, options):
 def test_correct_with_books_model_fixes_the_documented_errors(large_model):
     pairs = {
         "He recieved teh letter.": "He received the letter.",
-        "They went to there house": "They went to their house",
+        "Their going to there house": "They're going to their house",
         "thequick brown fox": "the quick brown fox",
         "I like it alot.": "I like it a lot.",
         "We went to gether.": "We went together.",

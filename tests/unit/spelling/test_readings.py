@@ -15,7 +15,7 @@ def list_features(model):
     index = get_word_index(model._scorer, dictionary, "correct")
 
     def list_word_features(key):
-        words = describe_words(index, dictionary, key.split()[-1:])
+        words = describe_words(index, dictionary, [key])
         readings = list_readings(
             index.lexicon, dictionary, load_default_error_model(), [key], words
         )
