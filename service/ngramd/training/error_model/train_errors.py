@@ -9,13 +9,13 @@ from typing import Any, TypeAlias, Unpack
 
 import msgspec
 
+from ngramd.base_model import BaseModel, StrPath
 from ngramd.errors import DataError, InputError
 from ngramd.formats.records.reader import read_records
 from ngramd.io.atomic import atomic_write
 from ngramd.io.format_detection import read_head
 from ngramd.io.outputs import FileType, check_output
 from ngramd.io.text_files import expand_paths
-from ngramd.base_model import BaseModel, StrPath
 from ngramd.schema.file_keywords import TrainErrorsKeywords
 from ngramd.schema.keywords import document_keywords
 from ngramd.schema.records import RecordOptions
