@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramd.common.arrays import Array, Float32Array, Int32Array, Int64Array
-from ngramd.jit import internal_kernel, kernel
+from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.jit.intrinsics import int64
+from ngramd.spelling.cloze import CLASS_COUNT
 from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.edit_features import fill_edit_features
 from ngramd.spelling.edit_search import UNIGRAM_WEIGHT, get_rule_trie, search_edits
@@ -158,7 +159,8 @@ def _list_readings(
                 edit_cost, pair_cost = float(given.edit_costs[row]), float(given.pair_costs[row])
                 if edit_cost < NO_COST or _has_entries(lexicon, text):
                     _add_reading(readings, index, text, edit_cost, pair_cost)
-        if BOUNDARY_SYMBOL not in key:
+        has_given_readings = given.offsets[index] < given.offsets[index + 1]
+        if BOUNDARY_SYMBOL not in key and (_has_evidence(word) or has_given_readings):
             if len(key) <= MAX_WORD_LENGTH:
                 bounded_key = keys.code_points[keys.offsets[index] - 1 : keys.offsets[index + 1]]
                 _add_edited_words(lexicon, rules, readings, index, bounded_key, word)
@@ -172,6 +174,16 @@ def _list_readings(
     length = records[-1].start + records[-1].length if count else 0
     code_points, entries = readings.code_points[:length], readings.entries[:length]
     return readings.offsets, records, features, code_points, entries
+
+
+@inline
+def _has_evidence(word: Any) -> bool:
+    """Return whether more than the error model can show that `word`, of WORD_FEATURES, is wrong.
+
+    No model has evidence against a listed word that it lacks. A compound may be an accident.
+    """
+    is_listed = word.typed_is_word and word.typed_rarity != UNLISTED_RARITY
+    return bool(word.typed_in_model or word.typed_in_cloze_model or not is_listed)
 
 
 @internal_kernel
@@ -267,9 +279,6 @@ def _describe_readings(lexicon: Lexicon, readings: Readings, word_index: int, wo
     typed_record = readings.records[first]
     typed = readings.code_points[typed_record.start : typed_record.start + typed_record.length]
     typed_spelling_cost = word.spelling_cost * (len(typed) + 1)
-    # Only the error model has evidence against a listed word that the other models lack.
-    is_listed = word.typed_is_word > 0 and word.typed_rarity < UNLISTED_RARITY
-    has_evidence = word.typed_in_model > 0 or word.has_cloze_model > 0 or not is_listed
     _look_up_words(lexicon, readings, first, first)
     if typed_record.word_count == 1:
         is_unknown = word.typed_rarity >= UNKNOWN_RARITY
@@ -286,7 +295,7 @@ def _describe_readings(lexicon: Lexicon, readings: Readings, word_index: int, wo
         features.is_listed_pair = record.pair_cost < NO_COST
         if not word.typed_is_word and not features.added_spaces:
             features.spelling_cost_gain = typed_spelling_cost - compute_spelling_cost(lexicon, text)
-        record.is_allowed = has_evidence or record.pair_cost < NO_COST
+        record.is_allowed = _has_evidence(word) or record.pair_cost < NO_COST
     _compare_replacements(readings.features[first + 1 : end])
 
 
@@ -325,7 +334,7 @@ def _look_up_words(lexicon: Lexicon, readings: Readings, index: int, typed_index
         start = end + 1
         if entry_index == NO_WORD:
             features.is_word = index != typed_index
-            features.in_model = 0
+            features.in_model = features.in_cloze_model = 0
             features.rarity = features.general_rarity = UNLISTED_RARITY
             features.model_rarity = UNKNOWN_RARITY
             features.total_rarity += UNLISTED_RARITY
@@ -336,6 +345,7 @@ def _look_up_words(lexicon: Lexicon, readings: Readings, index: int, typed_index
             features.is_word = entry.is_word
             features.has_capitals = entry.has_capitals
             features.in_model = entry.token_id != UNK
+            features.in_cloze_model = entry.cloze_id >= CLASS_COUNT
             features.rarity = entry.rarity
             features.model_rarity = entry.model_rarity
             features.general_rarity = entry.general_rarity

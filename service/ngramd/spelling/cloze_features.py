@@ -1,7 +1,5 @@
 """The CONTEXT_FEATURES of readings that come from the cloze model."""
 
-from typing import Any
-
 import numpy as np
 
 from ngramd.common.arrays import Array, Float32Array, Int32Array, Int64Array
@@ -9,7 +7,6 @@ from ngramd.jit import inline, internal_kernel, kernel
 from ngramd.spelling.candidates import Readings
 from ngramd.spelling.cloze import (
     BOUNDARY_ID,
-    CLASS_COUNT,
     CONTEXT_RADIUS,
     MASK_ID,
     OTHER_ID,
@@ -59,23 +56,22 @@ def fill_cloze_features(
             context = typed_context + 1
             typed_context = context + row.last_slot - row.first_slot
             token_id = slots[row.last_slot].cloze_id
-            _set_association(feature, outputs[typed_context], embeddings, token_id)
+            association = _compute_association(outputs[typed_context], embeddings, token_id)
         elif readings.records[row.reading].word_count == 1:
             token_id = _get_cloze_id(entries, readings, row.reading)
-            _set_association(feature, outputs[context], embeddings, token_id)
-        feature.typed_in_cloze_model = features[row.typed_row].in_cloze_model
+            association = _compute_association(outputs[context], embeddings, token_id)
+        else:
+            association = 0.0
+        feature.cloze_association = association
         feature.typed_cloze_association = features[row.typed_row].cloze_association
 
 
 @inline
-def _set_association(
-    feature: Any, output: Float32Array, embeddings: Float32Array, token_id: int
-) -> None:
+def _compute_association(output: Float32Array, embeddings: Float32Array, token_id: int) -> float:
     association = 0.0
     for dimension in range(len(output)):
         association += output[dimension] * embeddings[token_id, dimension]
-    feature.cloze_association = association
-    feature.in_cloze_model = token_id >= CLASS_COUNT
+    return association
 
 
 @inline

@@ -14,6 +14,7 @@ WORD_FEATURES = _create_dtype(
     # Of the typed word:
     "typed_is_word",
     "typed_in_model",
+    "typed_in_cloze_model",
     "typed_rarity",
     "typed_model_rarity",
     "typed_general_rarity",
@@ -35,6 +36,7 @@ READING_FEATURES = _create_dtype(
     "is_word",
     "has_capitals",
     "in_model",
+    "in_cloze_model",
     "rarity",
     "model_rarity",
     "general_rarity",
@@ -75,8 +77,6 @@ CONTEXT_FEATURES = _create_dtype(
     "previous_rarity",  # 0 if no word precedes
     "next_rarity",
     # Of the cloze model, for single words. One that it lacks has the association of its class.
-    "typed_in_cloze_model",
-    "in_cloze_model",
     "typed_cloze_association",
     "cloze_association",
     # Of the position:

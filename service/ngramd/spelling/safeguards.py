@@ -48,8 +48,10 @@ def _compute_context_gain(row: Any) -> float:
 
 @inline
 def _may_be_name(row: Any) -> bool:
-    """Return whether the typed word of `row` has a capital inside a sentence, as a name does."""
-    if not (row.has_frequencies and row.is_capitalized):
+    """Return whether the capital of the typed word of `row` suggests a name."""
+    # At a sentence's start it does only if the word resembles another name.
+    has_name_capital = row.is_capitalized or (row.is_capitalized_start and row.has_capitals)
+    if not (row.has_frequencies and has_name_capital):
         return False
     # The frequency list has it, and the error model does not have it as a typo.
     is_attested = row.typed_general_rarity <= MAX_ATTESTED_RARITY and not row.is_listed_pair

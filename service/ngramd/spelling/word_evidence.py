@@ -8,6 +8,7 @@ import numpy as np
 from ngramd.common.arrays import Array
 from ngramd.jit import kernel
 from ngramd.jit.intrinsics import ZERO
+from ngramd.spelling.cloze import CLASS_COUNT
 from ngramd.spelling.dictionary import Dictionary
 from ngramd.spelling.error_model import BOUNDARY
 from ngramd.spelling.features import WORD_FEATURES
@@ -98,6 +99,7 @@ def _describe_words(
             entry = lexicon.entries[entry_index]
             word.typed_is_word = entry.is_word
             word.typed_in_model = entry.token_id != UNK
+            word.typed_in_cloze_model = entry.cloze_id >= CLASS_COUNT
             word.typed_rarity = entry.rarity
             word.typed_model_rarity = entry.model_rarity
             word.typed_general_rarity = entry.general_rarity
