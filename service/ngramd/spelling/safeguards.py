@@ -49,9 +49,10 @@ def _compute_context_gain(row: Any) -> float:
 @inline
 def _may_be_name(row: Any) -> bool:
     """Return whether the capital of the typed word of `row` suggests a name."""
-    # At a sentence's start it does only if the word resembles another name.
-    has_name_capital = row.is_capitalized or (row.is_capitalized_start and row.has_capitals)
-    if not (row.has_frequencies and has_name_capital):
+    is_short = row.length <= MAX_SHORT_NAME_LENGTH
+    # At a sentence's start, it does only for a short word or one that resembles another name.
+    is_doubtful_start = row.is_capitalized_start and (is_short or row.has_capitals)
+    if not (row.has_frequencies and (row.is_capitalized or is_doubtful_start)):
         return False
     # The frequency list has it, and the error model does not have it as a typo.
     is_attested = row.typed_general_rarity <= MAX_ATTESTED_RARITY and not row.is_listed_pair
@@ -59,4 +60,4 @@ def _may_be_name(row: Any) -> bool:
         return True
     # Neither the replacement, nor a heading, nor the language explains the capital.
     is_explained = row.has_capitals or row.capitalized_neighbor_count or row.capitalizes_nouns
-    return bool(row.length <= MAX_SHORT_NAME_LENGTH and not is_explained)
+    return bool(row.is_capitalized and is_short and not is_explained)
