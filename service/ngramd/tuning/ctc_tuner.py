@@ -2,6 +2,9 @@
 
 Each round decodes n-best lists under the current weights, adds them to a pool, and fits the weights
 to that pool. The result is the round whose own decoding had the fewest errors.
+
+The error count is nearly flat around its minimum, so a few words decide where that minimum lies.
+A fit is therefore the mean of the minima of random halves of the utterances (subsample bagging).
 """
 
 from collections.abc import Sequence
@@ -18,13 +21,16 @@ from ngramd.schema.ctc import CtcDecoding, CtcTuneOptions
 from ngramd.schema.results import Terms, Tuning, WordErrors
 from ngramd.schema.validation import is_collection
 from ngramd.scoring.scorer import Scorer
-from ngramd.tuning.mert import Pool, build_pool, minimize_errors
+from ngramd.tuning.mert import Pool, build_pool, minimize_errors, select_lists
 from ngramd.tuning.word_error_rate import Reference, compare_with_references, count_errors
 
 Weights: TypeAlias = tuple[float, float, float]  # lm_weight, word_bonus, oov_penalty
 
 POOLED_TRANSCRIPT_COUNT = 30  # for each utterance in a round
 MAX_ROUNDS = 8
+MAX_ROUNDS_AFTER_BEST = 2  # of fitted weights
+SUBSAMPLE_COUNT = 16
+MIN_SUBSAMPLE_SIZE = 10  # utterances, unless there are fewer
 # Pools that start at several weights keep the fit from extrapolating beyond its hypotheses.
 INITIAL_WEIGHTS = ((0.5, 1.5, 0.0), (1.0, 0.0, 0.0))
 
@@ -47,9 +53,8 @@ def tune_ctc(
         results = _decode_utterances(scorer, matrices, options, weights, pooled)
         outputs = [[result.ranking[0].text] for result in results]
         error_counts[weights] = int(count_errors(scorer, references, outputs).sum())
-        if not pending and any(pooled):
-            pool = _build_hypothesis_pool(scorer, references, pooled)
-            fitted = tuple(minimize_errors(pool, list(map(np.array, error_counts))).tolist())
+        if not pending and any(pooled) and not _has_converged(list(error_counts.values())):
+            fitted = _fit_weights(_build_hypothesis_pool(scorer, references, pooled))
             pending += [] if fitted in error_counts else [fitted]
 
     lists = [
@@ -65,6 +70,26 @@ def tune_ctc(
     weights = min(error_counts, key=error_counts.__getitem__)
     counts = WordErrors(word_count, int(greedy_count), error_counts[weights], int(oracle_count))
     return Tuning(*weights, counts)
+
+
+def _has_converged(error_counts: list[int]) -> bool:
+    """Return whether the last rounds of fitted weights failed to lower their `error_counts`."""
+    best_round = max(error_counts.index(min(error_counts)), len(INITIAL_WEIGHTS) - 1)
+    return len(error_counts) - 1 - best_round >= MAX_ROUNDS_AFTER_BEST
+
+
+def _fit_weights(pool: Pool) -> Weights:
+    """Return the mean of the weights with the fewest errors on subsamples of `pool`."""
+    list_count = len(pool.bounds) - 1
+    sample_size = max(list_count // 2, MIN_SUBSAMPLE_SIZE)
+    rng = np.random.default_rng(0)
+    samples = (
+        select_lists(pool, rng.permutation(list_count) < sample_size)
+        for _ in range(SUBSAMPLE_COUNT)
+    )
+    minima = [minimize_errors(sample, [np.array(INITIAL_WEIGHTS[0])]) for sample in samples]
+    lm_weight, word_bonus, oov_penalty = (float(f"{mean:.4g}") for mean in np.mean(minima, axis=0))
+    return lm_weight, word_bonus, oov_penalty
 
 
 def _validate_emissions(
