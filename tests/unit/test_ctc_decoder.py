@@ -26,6 +26,18 @@ def test_decode_equals_decode_ctc_also_after_pickling(decoder, expected):
     assert list(map(pickle.loads(pickle.dumps(decoder)).decode, UTTERANCES)) == expected
 
 
+def test_decode_does_not_depend_on_earlier_calls_or_open_streams(arpa_model):
+    decoder = ngramd.CtcDecoder(arpa_model, LABELS, beam=5, context="the")
+    long_log_probs = np.tile(UTTERANCES[0], (1000, 1))  # its traces outgrow their first array
+    for log_probs in UTTERANCES[1], long_log_probs, *UTTERANCES:
+        expected = arpa_model.decode_ctc(log_probs, LABELS, beam=5, context="the")
+        assert decoder.decode(log_probs) == expected
+        stream = decoder.create_stream()
+        stream.feed(UTTERANCES[1])
+        assert decoder.decode(log_probs) == expected
+        assert stream.finish().ranking[0].text == "the river bends"
+
+
 def test_decode_option_applies_to_one_call(decoder):
     assert decoder.decode(UTTERANCES[0], lm_weight=0).ranking[0].text == "the goat"
     assert decoder.decode(UTTERANCES[0]).ranking[0].text == "the boat"

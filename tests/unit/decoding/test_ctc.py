@@ -229,6 +229,8 @@ def replace_frame(value):
         ({"log_probs": replace_frame(-np.inf)}, "only -inf in frame 1"),
         ({"log_probs": make_emissions("the").T}, r"\(frames, 30\), got \(30, 3\). Transpose"),
         ({"log_probs": np.zeros((2, 3, 30))}, "one utterance at a time"),
+        ({"log_probs": make_emissions("t")[0]}, "For a single frame"),
+        ({"log_probs": replace_frame([0, *[-50] * 28, np.nan])}, "NaN in frame 1"),
         ({"log_probs": np.zeros((3, 31))}, "lacks the blank"),
         ({"log_probs": [[0.0], [0.0, 0.0]]}, "array of numbers"),
         ({"log_probs": "emissions.npy"}, "array of numbers, got str"),

@@ -72,15 +72,19 @@ class Scratch(NamedTuple):
     states: Int64Array  # two per hypothesis
 
 
-def allocate_beam(options: BeamOptions, start_states: Int64Array) -> Beam:
-    """Return a beam with the capacity for `options`, before `start_search`."""
+def allocate_beam(options: BeamOptions, state_width: int) -> Beam:
+    """Return an uninitialized beam with the capacity for `options`."""
     max_count = options.beam + options.alternative_beam
     hypotheses = np.empty(max_count * (MAX_ACTIVE_LABELS + 1) + 1, HYPOTHESIS)
-    states = np.empty((STATES_PER_HYPOTHESIS * max_count, start_states.shape[1]), np.int64)
-    states[0] = start_states[0]
+    states = np.empty((STATES_PER_HYPOTHESIS * max_count, state_width), np.int64)
     traces = np.empty(INITIAL_TRACE_CAPACITY + max_count, TRACE)
-    progress = np.array([(0, 0, 1, 1, 0.0, math.inf, 0.0, True)], PROGRESS)
-    return Beam(hypotheses, states, traces, progress)
+    return Beam(hypotheses, states, traces, np.empty(1, PROGRESS))
+
+
+def reset_beam(beam: Beam, start_states: Int64Array) -> None:
+    """Put `beam` before the first frame, with the model in the first of `start_states`."""
+    beam.states[0] = start_states[0]
+    beam.progress[0] = (0, 0, 1, 1, 0.0, math.inf, 0.0, True)
 
 
 def allocate_scratch(

@@ -11,10 +11,12 @@ from msgspec import Meta
 from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.decoding.ctc.columns import Columns, can_match_columns, match_columns
 from ngramd.errors import InputError
+from ngramd.jit import non_allocating_kernel
 from ngramd.schema.ctc import CtcOptions
 from ngramd.schema.validation import format_value, is_collection, validate_value
 
 NORMALIZATION_TOLERANCE = 0.02  # of a frame's total probability; bfloat16 rounding stays within it
+NEGLIGIBLE_PROBABILITY = 0.002  # that total may omit this much, in its least probable labels
 PADDING_VALUES = (0, -100)  # of `pad_sequence` in PyTorch, and of `Trainer` in Transformers
 BLOCK_VALUES = 1 << 15  # of logits that are normalized together, within the CPU's cache
 NPY_MAGIC = np.lib.format.MAGIC_PREFIX
@@ -75,7 +77,9 @@ def to_matrix(log_probs: object, label_names: Sequence[str]) -> Array:
         matrix = matrix[:, 0]
     if matrix.ndim == 2 and can_match_columns(label_names, matrix.shape[1]):
         return matrix
-    if matrix.ndim != 2:
+    if matrix.ndim == 1:
+        remedy = "For a single frame, pass a list of that frame."
+    elif matrix.ndim != 2:
         remedy = "Pass one utterance at a time."
     elif can_match_columns(label_names, len(matrix)):
         remedy = "Transpose it."
@@ -138,37 +142,59 @@ def normalize_frames(matrix: Array) -> tuple[Float64Array, Int64Array]:
 
     Logits and probabilities are converted, and trailing frames of padding are omitted.
     """
-    matrix = _remove_padding(matrix)
-    # Single precision halves the time of the checks, and float16 has no vector instructions.
-    matrix = np.asarray(matrix, np.float32 if matrix.itemsize <= 4 else np.float64, order="C")
-    top_columns = matrix.argmax(axis=1)  # of a NaN, if there is one
-    peaks = matrix[np.arange(len(matrix)), top_columns]
+    # In double precision, so that equal values give equal results in any data type.
+    values = _remove_padding(matrix).astype(np.float64, order="C")
+    top_columns = np.empty(len(values), np.int64)
+    if _scan_log_probs(values, top_columns):
+        return values, top_columns
+    top_columns = values.argmax(axis=1)  # of a NaN, if there is one
+    peaks = values[np.arange(len(values)), top_columns]
     if not np.isfinite(peaks).all():
         frame = int(np.isfinite(peaks).argmin())
         actual = "only -inf" if peaks[frame] < 0 else "NaN" if np.isnan(peaks[frame]) else "inf"
         message = f"log_probs has {actual} in frame {frame}. Check the acoustic model's output."
         raise InputError(message, "log_probs")
     with np.errstate(over="ignore", divide="ignore"):
-        if peaks.max(initial=0) <= NORMALIZATION_TOLERANCE and _are_distributions(np.exp(matrix)):
-            return matrix.astype(np.float64), top_columns
-        if matrix[0].min() >= 0 and matrix.min() >= 0 and _are_distributions(matrix):
-            return np.log(matrix, dtype=np.float64), top_columns
+        if values[0].min() >= 0 and values.min() >= 0 and _are_distributions(values):
+            return np.log(values, out=values), top_columns
         # In a few frames, logits can resemble another scale by chance.
-        if len(matrix) > 8:
-            _reject_other_scales(matrix)
-        # In double precision, so that equal values give equal results in any data type.
-        log_probs = np.subtract(matrix, peaks[:, None], dtype=np.float64)
-    row_count = max(BLOCK_VALUES // matrix.shape[1], 1)
-    for start in range(0, len(log_probs), row_count):
-        block = log_probs[start : start + row_count]
-        block -= np.log(np.exp(block).sum(axis=1, keepdims=True))
-    return log_probs, top_columns
+        if len(values) > 8:
+            _reject_other_scales(values)
+        row_count = max(BLOCK_VALUES // values.shape[1], 1)
+        for start in range(0, len(values), row_count):
+            block = values[start : start + row_count]
+            block -= peaks[start : start + row_count, None]
+            block -= np.log(np.exp(block).sum(axis=1, keepdims=True))
+    return values, top_columns
+
+
+@non_allocating_kernel
+def _scan_log_probs(values: Float64Array, top_columns: Int64Array) -> bool:
+    """Return whether each row of `values` holds natural log probabilities.
+
+    If so, `top_columns` receives the argmax of each row.
+    """
+    min_value = math.log(NEGLIGIBLE_PROBABILITY / max(values.shape[1], 1))
+    for row in range(len(values)):
+        total = 0.0
+        peak = -math.inf
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            if not value < min_value:  # a NaN enters `total`
+                total += math.exp(value)
+                if value > peak:
+                    peak = value
+                    top_columns[row] = column
+        if not abs(total - 1) <= NORMALIZATION_TOLERANCE:
+            return False
+    return True
 
 
 def _reject_other_scales(log_probs: Array) -> None:
     """Raise an InputError if `log_probs` holds log probabilities in one of _OTHER_SCALES."""
+    top_columns = np.empty(len(log_probs), np.int64)
     for scale, factor in _OTHER_SCALES.items():
-        if all(_are_distributions(np.exp(rows * factor)) for rows in (log_probs[:1], log_probs)):
+        if all(_scan_log_probs(rows * factor, top_columns) for rows in (log_probs[:1], log_probs)):
             message = f"log_probs holds {scale}. Multiply it by {factor:.6g} for natural logs."
             raise InputError(message, "log_probs")
 

@@ -190,7 +190,7 @@ def extend_hypotheses(
         score_open_units(fusion, scorer, cache, beam.states, hypotheses, units, first_free_row)
         progress["state_count"] += unit_count
     buckets = scratch.buckets[: 2 * (count + len(parents) * len(frame.labels))]
-    _index_hypotheses(hypotheses[:count], buckets)
+    is_indexed = False  # a frame that only repeats a label needs no index
 
     for label in frame.labels:
         log_prob = frame.log_probs[label]
@@ -208,6 +208,9 @@ def extend_hypotheses(
                 trace, end = parent["blank_trace"], parent["blank_start"]
                 if not entry_score + parent["prior"] + parent["lookahead"] > min_score:
                     continue
+            if not is_indexed:
+                _index_hypotheses(hypotheses[:count], buckets)
+                is_indexed = True
             text_hash = extend_text_hash(lexicon, parent, label)
             bucket = _find_bucket(buckets, hypotheses, text_hash, label)
             if buckets[bucket] == EMPTY_BUCKET:

@@ -27,10 +27,11 @@ from ngramd.decoding.search_arrays import Record, get_first_bucket, hash_state, 
 from ngramd.decoding.step_scorer import END, START, StepScorer, copy_state, score_batch
 from ngramd.jit import inline, internal_kernel
 from ngramd.jit.intrinsics import ZERO, int64
+from ngramd.jit.pointers import get_pointer, prefetch
 from ngramd.ranking.boost_automaton import SPACE, BoostAutomaton, match_symbol
 from ngramd.tokenization.spelling_cost import advance_word_cost
 from ngramd.vocabulary.character_model import START_STATE, WORD_BOUNDARY
-from ngramd.vocabulary.prefix_trie import NO_NODE, ROOT, find_child
+from ngramd.vocabulary.prefix_trie import NO_NODE, ROOT, PrefixTrie, find_child
 from ngramd.vocabulary.vocabulary import UNK
 
 HYPOTHESIS = np.dtype(
@@ -162,7 +163,7 @@ def close_unit(states: Int64Array, hypothesis: Record) -> None:
 
 @inline
 def _estimate_open_unit(fusion: Fusion, node: int, flags: int, spelling_cost: float) -> float:
-    """Return the best weighted unigram score of a unit with the prefix at the trie `node`.
+    """Return the weighted look-ahead score of a unit with the prefix at the trie `node`.
 
     An unknown word with `spelling_cost` is included, unless `node` is ROOT, which adds the word
     bonus, or `node` is in the trie and `flags` has IS_UNIT.
@@ -184,6 +185,16 @@ def _compute_lookahead(fusion: Fusion, hypothesis: Record) -> float:
     flags = fusion.lexicon.flags[hypothesis["label"]]
     estimate = _estimate_open_unit(fusion, int64(hypothesis["trie_node"]), flags, spelling_cost)
     return float(estimate + boost_node["lookahead"])
+
+
+@inline
+def _prefetch_node(trie: PrefixTrie, node: int) -> None:
+    """Prefetch the word and the children of `node` in `trie`, which a later frame reads."""
+    first_child = int64(trie.first_children[node])
+    prefetch(get_pointer(trie.word_indices) + node)
+    prefetch(get_pointer(trie.symbols) + first_child)
+    prefetch(get_pointer(trie.best_scores) + first_child)
+    prefetch(get_pointer(trie.first_children) + first_child)
 
 
 @inline
@@ -227,6 +238,8 @@ def append_label(
     if hypothesis["prior"] + _compute_lookahead(fusion, hypothesis) <= min_fused_score:
         hypothesis["lookahead"] = -math.inf
         return
+    if node != NO_NODE:
+        _prefetch_node(lexicon.trie, node)
     for i in _get_label_form_range(lexicon, label, BYTES):
         byte, state = int64(lexicon.symbols[i]), hypothesis["spelling_state"]
         cost, hypothesis["spelling_state"] = _advance_spelling(fusion, spelling_cache, state, byte)

@@ -46,7 +46,7 @@ class LexiconArrays(NamedTuple):
     columns: Int64Array  # by label
     form_bounds: Int64Array  # [FORM_COUNT * labels + 1], into `symbols`
     symbols: Int32Array
-    trie: PrefixTrie  # of units, with unigram log probabilities; the first are the special tokens
+    trie: PrefixTrie  # of units, with look-ahead log probabilities; the first are special tokens
     unit_offsets: Int64Array  # [units + 1], into `Lexicon.token_ids`
     unknown_log_prob: float  # of `<unk>`, as a unigram
 
@@ -86,7 +86,8 @@ class Lexicon(NamedTuple):
 
     def decode_words(self, vocabulary: Vocabulary, labels: Sequence[int]) -> list[str]:
         """Return the words that the collapsed `labels` spell. Invalid UTF-8 becomes U+FFFD."""
-        words = "".join(map(self.label_texts.__getitem__, labels)).split()
+        label_texts = self.label_texts
+        words = "".join([label_texts[label] for label in labels]).split()
         if self.key_format.has_bytes:
             words = [encode_bytes(word).decode(errors="replace") for word in words]
         if not self.restores_case:

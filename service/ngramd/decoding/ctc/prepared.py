@@ -13,7 +13,7 @@ import regex
 from msgspec.structs import replace
 
 from ngramd.common.arrays import Array, Int64Array
-from ngramd.decoding.ctc.beam import BeamOptions
+from ngramd.decoding.ctc.beam import BeamOptions, reset_beam
 from ngramd.decoding.ctc.best_texts import TextSelection
 from ngramd.decoding.ctc.columns import Columns
 from ngramd.decoding.ctc.emissions import Emissions, read_emissions, to_matrix
@@ -36,7 +36,10 @@ from ngramd.scoring.scorer import Scorer
 # Texts ranked beyond top_k, because the search only approximates normalization and case.
 EXTRA_TEXT_COUNT = 9
 ADAPTIVE_MARGIN = 2.0  # see `BeamOptions.margin`; 6 found the same texts
-RUNNER_UP_THRESHOLD = 4.0  # of a 1-best search
+# In a 1-best search, the threshold for runners-up is this fraction of the beam's, up to a maximum.
+RUNNER_UP_FRACTION = 1 / 3
+MAX_RUNNER_UP_THRESHOLD = 4.0
+MAX_REUSED_BEAM = 1000  # a search takes up to 12 kB for each hypothesis
 STEPS_PER_HYPOTHESIS = 4  # the work of one frame, in the units of max_decode_steps
 
 _SPACED_CHARACTER = regex.compile(rf"[^\s{UNSPACED_SCRIPTS}]")
@@ -87,6 +90,7 @@ class PreparedDecoder:
         self._scores_end = scores_end and options.following is None
         # The blank is detected in each utterance, and is nearly always that of the last one.
         self._last_lexicon: tuple[Columns, Lexicon] | None = None
+        self._idle_searches: list[Search] = []  # at most one for each concurrent call
 
     def decode(self, log_probs: object) -> CtcDecoding:
         """Return the best transcripts of the array-like `log_probs`."""
@@ -98,7 +102,10 @@ class PreparedDecoder:
         greedy = self.decode_greedily(emissions)
         search = self.start_search(self.get_lexicon(emissions.columns), len(emissions.log_probs))
         search.advance(emissions.log_probs, emissions.top_columns)
-        return self.build_result(search, greedy)
+        result = self.build_result(search, greedy)
+        if search.options.beam <= MAX_REUSED_BEAM:
+            self._idle_searches.append(search)
+        return result
 
     def decode_greedily(self, emissions: Emissions) -> str:
         """Return the text of the most probable label of each frame of `emissions`."""
@@ -114,6 +121,17 @@ class PreparedDecoder:
 
     def start_search(self, lexicon: Lexicon, frame_count: int) -> Search:
         """Return a search whose beam is narrow enough for `frame_count` frames under the limits."""
+        beam_options = self._choose_beams(frame_count)
+        try:
+            search = self._idle_searches.pop()  # atomic, unlike a check of the length before it
+        except IndexError:
+            return self._create_search(lexicon, beam_options)
+        if search.lexicon is not lexicon or search.options != beam_options:
+            return self._create_search(lexicon, beam_options)
+        reset_beam(search.beam, self._start_states)
+        return search
+
+    def _create_search(self, lexicon: Lexicon, beam_options: BeamOptions) -> Search:
         model = self.scorer.model
         options = self.options
         fusion = Fusion(
@@ -125,7 +143,6 @@ class PreparedDecoder:
             float(options.word_bonus),
             float(options.oov_penalty),
         )
-        beam_options = self._choose_beams(frame_count)
         return Search(self.scorer, lexicon, fusion, self._start_states, beam_options)
 
     def _choose_beams(self, frame_count: int) -> BeamOptions:
@@ -134,11 +151,12 @@ class PreparedDecoder:
         is_nbest = self._top_k > 1
         beam = min(self.options.beam, max(max_beam // 2 if is_nbest else max_beam, 1))
         threshold = float(self.options.beam_threshold)
+        runner_up_threshold = min(RUNNER_UP_FRACTION * threshold, MAX_RUNNER_UP_THRESHOLD)
         return BeamOptions(
             beam,
             beam if is_nbest else 0,
             threshold,
-            threshold if is_nbest else min(threshold, RUNNER_UP_THRESHOLD),
+            threshold if is_nbest else runner_up_threshold,
             float(self.options.label_threshold or threshold),
             ADAPTIVE_MARGIN,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ngramd.common.arrays import Array, Float64Array, Int64Array
-from ngramd.decoding.ctc.beam import TRACE, BeamOptions, allocate_beam, allocate_scratch
+from ngramd.decoding.ctc.beam import TRACE, BeamOptions, allocate_beam, allocate_scratch, reset_beam
 from ngramd.decoding.ctc.beam_search import search_frames
 from ngramd.decoding.ctc.best_texts import TextSelection, read_best_texts
 from ngramd.decoding.ctc.hypotheses import Fusion
@@ -11,7 +11,11 @@ from ngramd.decoding.ctc.lexicon import Lexicon
 from ngramd.decoding.ctc.lexicon_cache import get_spelling_cache
 from ngramd.decoding.ctc.traces import compact_traces
 from ngramd.decoding.step_scorer import ScoringSession
+from ngramd.jit.dispatch import specialize_on_first_call
 from ngramd.scoring.scorer import Scorer
+
+_search_frames = specialize_on_first_call(search_frames)
+_read_best_texts = specialize_on_first_call(read_best_texts)
 
 
 class Search:
@@ -28,7 +32,8 @@ class Search:
         self.lexicon = lexicon
         self.fusion = fusion
         self.options = options
-        self.beam = allocate_beam(options, start_states)
+        self.beam = allocate_beam(options, start_states.shape[1])
+        reset_beam(self.beam, start_states)
         self._scorer = scorer
         self._session = ScoringSession(scorer.model, lexicon.token_ids, start_states.shape[1])
         self._label_count = len(lexicon.label_texts) - 1
@@ -44,13 +49,16 @@ class Search:
         return bool(self.beam.progress["is_exact"][0])
 
     def advance(self, log_probs: Float64Array, top_columns: Int64Array) -> None:
-        """Search the frames `log_probs`, whose argmax is `top_columns`. Call it before the rest."""
+        """Search the frames `log_probs`, whose argmax is `top_columns`. Call it before the rest.
+
+        Both arrays must be C-contiguous, like the results of `normalize_frames`.
+        """
         if self._label_count > log_probs.shape[1]:  # variants that share columns
             log_probs = log_probs.take(self.lexicon.arrays.columns[:-1], axis=1)
         self._use_thread_cache()
         while True:
             with self._session as step_scorer:
-                searched_count = search_frames(
+                searched_count = _search_frames(
                     log_probs,
                     top_columns,
                     self.fusion,
@@ -69,7 +77,7 @@ class Search:
         """Return the result of `best_texts.read_best_texts` for `selection`."""
         self._use_thread_cache()
         with self._session as step_scorer:
-            return read_best_texts(self.fusion, step_scorer, self.beam, self._scratch, selection)
+            return _read_best_texts(self.fusion, step_scorer, self.beam, self._scratch, selection)
 
     def _use_thread_cache(self) -> None:
         """Switch to the spelling cache of the calling thread, as a stream may change threads."""

@@ -1,5 +1,6 @@
 """Building the lexicon of a model of words, in which labels spell each word along a trie."""
 
+import itertools
 import unicodedata
 from collections.abc import Sequence
 
@@ -27,12 +28,13 @@ from ngramd.decoding.ctc.lexicon import (
 from ngramd.decoding.ctc.spelling_check import check_spelling, select_sample
 from ngramd.formats.unigrams import has_letter_tokens, list_tokens
 from ngramd.scoring.scorer import Scorer
-from ngramd.vocabulary.prefix_trie import PrefixTrie, build_prefix_trie
+from ngramd.vocabulary.prefix_trie import NO_WORD, ROOT, PrefixTrie, build_prefix_trie
 from ngramd.vocabulary.vocabulary import FIRST_WORD, UNK
 
-# The most probable word below a trie node overestimates the word that will be spelled. This factor
-# on its log probability gave higher totals than 1, with fewer hypotheses.
-LOOKAHEAD_SCALE = 1.25
+# See `_add_lookahead`. These values gave narrow beams the highest totals.
+LOOKAHEAD_SCALE = 0.9
+PREFIX_LOOKAHEAD = -3.0
+ROOT_LOOKAHEAD = -1.5
 MIN_WORD_LABEL_FRACTION = 0.8  # of the labels that are words, if each label is one
 _WORD_INTERNAL_PUNCTUATION = "'’-"
 # The scripts that are written without spaces between words. Only the `whitespace` tokenizer keeps
@@ -101,7 +103,8 @@ class WordIndex:
         """Return the cached trie in `key_format` of the words in `text`, one per line."""
         if key_format not in self._tries:
             keys = [""] * FIRST_WORD + (key_format.to_key(text).split("\n") if text else [])
-            self._tries[key_format] = build_prefix_trie(keys, LOOKAHEAD_SCALE * self._log_probs)
+            trie = build_prefix_trie(keys, self._log_probs)
+            self._tries[key_format] = _add_lookahead(trie, self._log_probs)
         return self._tries[key_format]
 
     def _check_spelling(
@@ -110,6 +113,27 @@ class WordIndex:
         to_key = KeyFormat(str, has_bytes).to_key
         label_keys = {to_key(entry.key) for entry in entries if entry.key}
         check_spelling(label_keys, list(map(to_key, sample)), self._log_probs[self._sample_ids])
+
+
+def _add_lookahead(trie: PrefixTrie, log_probs: Float64Array) -> PrefixTrie:
+    """Return `trie` with the look-ahead of each prefix as its `best_scores`.
+
+    That is PREFIX_LOOKAHEAD + LOOKAHEAD_SCALE * log P(prefix), where P sums the unigram `log_probs`
+    of the words with the prefix. The scale is below 1, as a context predicts rare words better than
+    unigrams do. ROOT has ROOT_LOOKAHEAD, which favors the hypotheses that have just scored a word.
+    """
+    first_children = trie.first_children
+    sums = np.where(trie.word_indices == NO_WORD, -np.inf, log_probs[trie.word_indices])
+    parents = np.append(ROOT, np.arange(len(sums)).repeat(np.diff(first_children)))
+    level_starts = [ROOT + 1]
+    while level_starts[-1] < len(sums):
+        level_starts.append(int(first_children[level_starts[-1]]))
+    for end, start in itertools.pairwise(reversed(level_starts)):
+        np.logaddexp.at(sums, parents[start:end], sums[start:end].copy())
+    scores = (PREFIX_LOOKAHEAD + LOOKAHEAD_SCALE * sums).astype(np.float32)
+    scores[ROOT] = ROOT_LOOKAHEAD
+    scores.flags.writeable = False  # like the array that it replaces, for one kernel signature
+    return trie._replace(best_scores=scores)
 
 
 def _add_flags(entry: LabelEntry, flags: int) -> LabelEntry:

@@ -16,6 +16,7 @@ from ngramd.common.arrays import Array, Float64Array, Int64Array
 from ngramd.decoding.ctc.hypotheses import hash_label_text
 from ngramd.decoding.ctc.lexicon import ENDS_WORD, HAS_TEXT, STARTS_WORD, Lexicon, LexiconArrays
 from ngramd.jit import internal_kernel, kernel
+from ngramd.jit.dispatch import specialize_on_first_call
 from ngramd.jit.hints import prevent_inlining
 from ngramd.jit.intrinsics import int64
 from ngramd.schema.results import Word
@@ -49,7 +50,7 @@ def locate_words(
     lexicon: Lexicon, word_lists: Sequence[Sequence[str]], alignments: RankedAlignments
 ) -> list[list[Word]]:
     """Return the Words of `word_lists`, which are the first texts of `alignments.order`."""
-    span_array = _find_word_spans(lexicon.arrays, alignments, len(word_lists))
+    span_array = _find_word_spans_directly(lexicon.arrays, alignments, len(word_lists))
     spans = iter(span_array.tolist())
     return [
         [
@@ -131,3 +132,6 @@ def _find_word_spans(
         confidence = max(min(span["confidence"], 1 / (1 + error_odds)), 0.0)
         span["confidence"] = np.rint(confidence * CONFIDENCE_STEPS) / CONFIDENCE_STEPS
     return spans[: bounds[text_count]]
+
+
+_find_word_spans_directly = specialize_on_first_call(_find_word_spans)
