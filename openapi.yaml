@@ -1660,10 +1660,10 @@ paths:
                   end: 8
                   original: baot
                   replacement: boat
-                  posterior: 0.990958
+                  posterior: 0.981124
                   alternatives:
                   - text: baot
-                    posterior: 0.00771202
+                    posterior: 0.0171543
                 suggestions: []
                 model: boat
                 base: e
@@ -1809,10 +1809,10 @@ paths:
                   end: 8
                   original: baot
                   replacement: boat
-                  posterior: 0.990958
+                  posterior: 0.981124
                   alternatives:
                   - text: baot
-                    posterior: 0.00771202
+                    posterior: 0.0171543
                 suggestions: []
                 model: boat
                 base: e

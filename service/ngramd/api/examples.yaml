@@ -201,9 +201,9 @@
       end: 8
       original: baot
       replacement: boat
-      posterior: 0.990958
+      posterior: 0.981124
       alternatives:
-      - {text: baot, posterior: 0.00771202}
+      - {text: baot, posterior: 0.0171543}
     suggestions: []
     model: boat
     base: e
