@@ -1,5 +1,6 @@
 """Shallow fusion: a LogitsProcessor that adds a model's log probabilities to a generator's."""
 
+import math
 import re
 import threading
 from collections.abc import Iterable, Sequence
@@ -50,7 +51,8 @@ class NgramLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         lm_weight * log P(token | generated text) + token_bonus - oov_penalty * is_unknown
 
     and to an end-of-text token, lm_weight * log P(`</s>` | generated text). Other special tokens
-    keep their scores. One processor may serve many `generate` calls, on any threads.
+    keep their scores. Punctuation and line breaks that the model does not score keep their margin
+    to the best other token. One processor may serve many `generate` calls, on any threads.
     """
 
     supports_continuous_batching = False  # it needs each sequence as one row
@@ -107,9 +109,11 @@ class NgramLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         options, tables = self.options, self._scorer.get_tables(scores.shape[1], scores.device)
         histories = self._compute_histories(list(map(tuple, input_ids.tolist())))
         terms = self._scorer.compute_log_probs(histories, tables)
+        is_unscored = tables.is_separator & (terms == 0)
         terms *= options.lm_weight
         if options.token_bonus or options.oov_penalty:
             terms += options.token_bonus * tables.is_text - options.oov_penalty * tables.is_unknown
+        terms = torch.where(is_unscored, _compute_neutral_terms(scores, terms, is_unscored), terms)
         return (scores + terms).to(scores.dtype)
 
     def _compute_histories(self, rows: Sequence[tuple[int, ...]]) -> list[History]:
@@ -142,6 +146,20 @@ class NgramLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         if self._start_token_id in row:
             return len(row) - row[::-1].index(self._start_token_id)
         return 0
+
+
+def _compute_neutral_terms(
+    scores: torch.Tensor, terms: torch.Tensor, is_unscored: torch.Tensor
+) -> torch.Tensor:
+    """Return how much `terms` change each row's highest score among the columns not `is_unscored`.
+
+    Adding it to the unscored columns keeps their margin to the best other token. With a term of 0
+    they would outrank improbable words, whose terms are negative.
+    """
+    other_scores = scores.to(terms.dtype).masked_fill(is_unscored, -math.inf)
+    best_scores = other_scores.amax(1, keepdim=True)
+    other_scores += terms
+    return (other_scores.amax(1, keepdim=True) - best_scores).nan_to_num(0)  # NaN if all are -inf
 
 
 def _check_arguments(model: object, tokenizer: object) -> None:

@@ -34,6 +34,7 @@ class TokenMapping(NamedTuple):
     encodings: list[Encoding]
     start_encodings: dict[int, Encoding]  # the alternatives at the start of a sentence
     terminators: frozenset[int]  # the punctuation after which a sentence may end
+    separators: frozenset[int]  # line breaks, and the punctuation of a model that has none
 
 
 def map_tokens(
@@ -84,10 +85,11 @@ def map_tokens(
         fixed_encodings = {index: (EOS,) if index in terminators else () for index in marks}
     line_breaks = [index for index, text in texts.items() if _LINE_BREAK.fullmatch(text)]
     fixed_encodings |= dict.fromkeys([*line_breaks, *end_ids], (EOS,))
+    separators = frozenset(fixed_encodings).difference(end_ids)
     for index, encoding in fixed_encodings.items():
         encodings[index] = encoding
         start_encodings.pop(index, None)
-    return TokenMapping(encodings, start_encodings, terminators)
+    return TokenMapping(encodings, start_encodings, terminators, separators)
 
 
 def _check_shared_tokens(

@@ -45,6 +45,7 @@ class TokenTables(NamedTuple):
     is_end: torch.Tensor
     is_text: torch.Tensor  # neither skipped nor an end
     is_unknown: torch.Tensor
+    is_separator: torch.Tensor
 
 
 class TokenScorer:
@@ -112,6 +113,7 @@ class TokenScorer:
         suffix_log_probs = self._score_encodings(empty_state, encodings)
         suffix_log_probs -= self._score_encodings(empty_state, [ids[:1] for ids in encodings])
         start_log_probs = np.pad(self._start_log_probs, (0, width))[:width]
+        is_separator = np.isin(np.arange(width), list(self._mapping.separators))
         return TokenTables(
             first_ids=torch.tensor(first_ids, device=device),
             suffix_log_probs=torch.tensor(suffix_log_probs, dtype=torch.float32, device=device),
@@ -119,6 +121,7 @@ class TokenScorer:
             is_end=torch.tensor(first_ids == EOS, device=device),
             is_text=torch.tensor((first_ids != EOS) & (first_ids != skipped_id), device=device),
             is_unknown=torch.tensor(first_ids == UNK, device=device),
+            is_separator=torch.tensor(is_separator, device=device),
         )
 
     def _starts_sentence(self, history: History, token: int) -> bool:

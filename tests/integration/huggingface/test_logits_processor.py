@@ -134,11 +134,31 @@ def test_model_without_punctuation_skips_comma_and_scores_full_stop_as_end(
 ):
     processor = create_processor(model, whisper_tokenizer)
     terms = compute_terms(processor, f"{START} i, want soup")
-    assert terms[","] == 0
+    assert compute_terms(processor, f"{START} i want soup")["ĠWe"] == terms["ĠWe"]
     assert terms["."] == terms["Ċ"] == terms[END] == approx(score_end(model, "i want soup"))
     terms = compute_terms(processor, f"{START} i want soup.")
     assert terms[END] == 0
     assert terms["ĠWe"] == score_after(model, None, "we")
+
+
+@pytest.mark.parametrize("options", [{}, {"oov_penalty": 3, "token_bonus": 1}])
+@pytest.mark.parametrize(
+    ("corpus", "text", "separator"),
+    [(PLAIN, "i want", ","), (PLAIN, "soup.", "."), (PUNCTUATED, "I want soup.\n", "\n")],
+)
+def test_unscored_separator_keeps_its_margin_to_the_best_other_token(
+    torch, train_with, whisper_tokenizer, corpus, text, separator, options
+):
+    model = train_with(corpus, whisper_tokenizer)
+    processor = create_processor(model, whisper_tokenizer, **options)
+    separator_id, word_id = whisper_tokenizer.encode(f"{separator} zebra")
+    scores = torch.full((3, len(whisper_tokenizer)), -math.inf)
+    scores[:, separator_id] = -2
+    scores[:2, word_id] = torch.tensor([-1.0, -2.5])
+    result = processor(torch.tensor([whisper_tokenizer.encode(f"{START} {text}")] * 3), scores)
+    assert (result[:2, word_id] < scores[:2, word_id]).all()
+    assert (result[:2, separator_id] - result[:2, word_id]).tolist() == approx([-1, 0.5], abs=1e-5)
+    assert torch.equal(result[2], scores[2])
 
 
 def test_model_with_punctuation_starts_a_sentence_only_where_that_is_more_probable(
@@ -201,13 +221,15 @@ def test_reordered_beams_on_several_threads_equal_separate_rows(torch, model, wh
 def test_scores_keep_dtype_width_and_masks(torch, model, whisper_tokenizer, dtype, extra_width):
     processor, size = create_processor(model, whisper_tokenizer), len(whisper_tokenizer)
     input_ids = torch.tensor([[*whisper_tokenizer.encode(f"{START} i"), size + 3]])
-    expected = np.pad(processor(input_ids[:, :-1], torch.zeros(1, size))[0].numpy(), (0, 7))
-    scores = torch.zeros(1, size + extra_width, dtype=getattr(torch, dtype))
-    scores[0, 0] = expected[0] = -math.inf
+    base_scores = torch.zeros(1, size + 7)
+    base_scores[0, 0] = -math.inf
+    base_scores[0, whisper_tokenizer.encode("z")] = 50  # so each width has the same best token
+    expected = np.pad(processor(input_ids[:, :-1], base_scores[:, :size])[0].numpy(), (0, 7))
+    scores = base_scores[:, : size + extra_width].to(getattr(torch, dtype))
     result = pickle.loads(pickle.dumps(processor))(input_ids, scores)
     assert result.dtype == scores.dtype
     assert result[0].tolist() == approx(expected[: size + extra_width], rel=0.01)
-    assert not scores[0, 1:].any()
+    assert scores[0, 1:].sum() == 50
 
 
 @pytest.mark.parametrize("options", [{}, {"num_beams": 3}, {"do_sample": True, "top_k": 2}])
