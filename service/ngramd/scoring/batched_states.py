@@ -47,6 +47,8 @@ def advance_states(model: LanguageModel, states: ArrayLike, token_ids: ArrayLike
 def _convert_states(model: LanguageModel, states: ArrayLike) -> Int64Array:
     array = _convert_integers(states, "states")
     width = len(model.get_start_state(True))
+    if array.shape == (0,):  # an empty list of rows
+        array = array.reshape(0, width)
     if array.ndim != 2 or array.shape[1] != width:
         raise InputError(
             f"states must have the shape (count, {width}), got {array.shape}. Pass rows that "

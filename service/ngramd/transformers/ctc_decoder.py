@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ngramd.base_model import BaseModel, StrPath
 from ngramd.ctc_decoder import CtcDecoder
 from ngramd.errors import InputError
-from ngramd.kenlm import open_model_file as open_model_file
+from ngramd.kenlm import open_model_file
 from ngramd.schema.ctc import CtcDecoding
 from ngramd.schema.requests import MAX_WEIGHT, Weight
 from ngramd.schema.validation import validate_path, validate_value

@@ -76,6 +76,7 @@ def test_states_in_any_integer_type_or_layout_give_same_result(model):
 def test_empty_batch_returns_empty_arrays(model):
     states = model.advance_states(model.get_start_states(0), [])
     assert model.compute_next_log_probs(states).shape == (0, len(list(model.vocabulary())))
+    assert model.advance_states([], []).shape == states.shape
 
 
 @pytest.mark.parametrize("count", [-1, 1.5, "2", None, 2**70])
