@@ -1,7 +1,9 @@
 """The readings of typed words: each word itself, and its candidate corrections."""
 
+import heapq
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ from ngramd.vocabulary.vocabulary import UNK
 
 MAX_EDITED_WORDS, MAX_SINGLE_EDIT_WORDS = 12, 4  # of each search for one typed word
 MAX_FOUND_WORDS = MAX_EDITED_WORDS + MAX_SINGLE_EDIT_WORDS
+MAX_LISTED_PAIRS = 50  # of one typed word, since each of its occurrences has a row for each pair
 MAX_EDIT_COST, MAX_RARE_WORD_EDIT_COST, MAX_WORD_EDIT_COST = 20.0, 9.5, 7.5
 RARE_WORD_RARITY = 12.0
 # The bound on a candidate's priority: for a word, above its own; for a non-word, by its length.
@@ -95,6 +98,8 @@ def list_readings(
     offsets = [0]
     for key, is_word in zip(keys, words["typed_is_word"].tolist(), strict=True):
         if pairs := word_pairs.get(key):
+            if len(pairs) > MAX_LISTED_PAIRS:
+                pairs = dict(heapq.nsmallest(MAX_LISTED_PAIRS, pairs.items(), key=itemgetter(1)))
             texts += pairs
             pair_costs += pairs.values()
             edit_costs += [NO_COST] * len(pairs)

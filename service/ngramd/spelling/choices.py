@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramd.common.arrays import Array, BoolArray, Float32Array, Int64Array
+from ngramd.common.arrays import Array, Float32Array, Int64Array
 from ngramd.jit import internal_kernel, kernel
 from ngramd.models.base import LanguageModel
 from ngramd.spelling.candidates import Readings, list_readings
@@ -17,7 +17,7 @@ from ngramd.spelling.features import FEATURE_COUNT
 from ngramd.spelling.letter_case import CAPITALIZED, MIXED_CASE, UPPERCASE, classify_case
 from ngramd.spelling.reading_cache import ReadingCache
 from ngramd.spelling.slots import SLOT, Window
-from ngramd.spelling.text_arrays import ROW, Text
+from ngramd.spelling.text_arrays import ROW, Text, has_non_word
 from ngramd.spelling.word_evidence import describe_words
 from ngramd.spelling.word_index import WordIndex
 from ngramd.spelling.word_trie import find_entries
@@ -48,7 +48,7 @@ class ChoiceBuilder(NamedTuple):
     reading_cache: ReadingCache  # of `word_index` and `error_model`
     keep_words: Set[str]  # normalized
 
-    def is_kept(self, key: str) -> bool:
+    def _is_kept(self, key: str) -> bool:
         """Return whether `key`, or the word whose possessive it is, is in `keep_words`."""
         return key in self.keep_words or key.removesuffix("'s") in self.keep_words
 
@@ -60,13 +60,12 @@ class ChoiceBuilder(NamedTuple):
         all_keys = keys + self._list_merged_keys(window, source, keys)
         table = self.reading_cache.get_table(all_keys, self._build_readings)
         slot_words, merged_words = np.array([table.indices[key] for key in all_keys]).reshape(2, -1)
-        text = Text(slots, slot_words, merged_words, table.words, table.readings)
-
-        is_fixed = np.zeros(len(keys), np.bool_)
+        is_kept = np.zeros(len(keys), np.bool_)
         if self.keep_words:
-            is_fixed[:] = list(map(self.is_kept, keys))
-        is_fixed[: window.context_count] = True
-        rows, group_starts = _list_rows(text, is_fixed)
+            is_kept[:] = list(map(self._is_kept, keys))
+        text = Text(slots, is_kept, slot_words, merged_words, table.words, table.readings)
+
+        rows, group_starts = _list_rows(text, window.context_count)
         context_features = compute_context_features(
             self.model, self.word_index, text, rows, group_starts
         )
@@ -89,7 +88,10 @@ class ChoiceBuilder(NamedTuple):
             is_error = is_error.repeat(np.diff(readings.offsets))
             records["is_trained_pair"] = is_error & (readings.features["is_listed_pair"] > 0)
         for word_index, key in enumerate(keys):
-            if not key.isascii() and (plain_key := strip_accents(key)) != key:
+            if dictionary is not None and key in dictionary.terms:
+                key_records = records[slice(*readings.offsets[word_index : word_index + 2])]
+                key_records["is_allowed"] = key_records["is_trained_pair"]
+            elif not key.isascii() and (plain_key := strip_accents(key)) != key:
                 for reading in range(*readings.offsets[word_index : word_index + 2]):
                     if self._drops_accents(readings.get_text(reading), plain_key):
                         records["is_allowed"][reading] = records["is_trained_pair"][reading]
@@ -137,17 +139,17 @@ def _join_features(
 
 
 @kernel
-def _list_rows(text: Text, is_fixed: BoolArray) -> tuple[Array, Int64Array]:
-    """Return the rows of the slots that are not `is_fixed`, and the index of each group's first."""
+def _list_rows(text: Text, first_slot: int) -> tuple[Array, Int64Array]:
+    """Return the rows of the slots from `first_slot` on, and the index of each group's first."""
     offsets, capacity = text.readings.offsets, 0
     for slot in range(len(text.slots)):
         for word in (text.slot_words[slot], text.merged_words[slot]):
             capacity += offsets[word + 1] - offsets[word] if word != NO_WORD else 0
     rows, group_starts = np.empty(capacity, ROW), np.empty(capacity, np.int64)
     row_count = group_count = 0
-    for slot in range(len(text.slots)):
+    for slot in range(first_slot, len(text.slots)):
         for last_slot, word in ((slot, text.slot_words[slot]), (slot + 1, text.merged_words[slot])):
-            if word == NO_WORD or is_fixed[slot] or is_fixed[last_slot]:
+            if word == NO_WORD or text.is_kept[slot] or text.is_kept[last_slot]:
                 continue
             typed_row = row_count
             for reading in range(offsets[word], offsets[word + 1]):
@@ -197,7 +199,7 @@ def find_unknown_slots(text: Text, rows: Array, first_slot: int) -> tuple[Int64A
     slots, count = np.empty(len(text.slots), np.int64), 0
     for slot in range(first_slot, len(text.slots)):
         word = text.slot_words[slot]
-        if word == NO_WORD or text.words[word].typed_is_word or text.words[word].length == 1:
+        if not has_non_word(text, slot) or text.words[word].length == 1:
             continue
         if text.words[word].typed_model_rarity > MAX_TERM_RARITY and not _is_identifier(text, slot):
             slots[count] = slot

@@ -55,7 +55,7 @@ def fill_cloze_features(
         if index == row.typed_row:
             context = typed_context + 1
             typed_context = context + row.last_slot - row.first_slot
-            token_id = slots[row.last_slot].cloze_id
+            token_id = max(slots[row.last_slot].cloze_id, MASK_ID)  # OCR has "!" for "I"
             association = _compute_association(outputs[typed_context], embeddings, token_id)
         elif readings.records[row.reading].word_count == 1:
             token_id = _get_cloze_id(entries, readings, row.reading)

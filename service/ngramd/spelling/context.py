@@ -22,7 +22,7 @@ from ngramd.spelling.slots import (
     PUNCTUATION,
     SENTENCE_BOUNDARY,
 )
-from ngramd.spelling.text_arrays import Text
+from ngramd.spelling.text_arrays import Text, has_non_word
 from ngramd.spelling.word_index import WordIndex
 from ngramd.vocabulary.prefix_trie import NO_WORD
 from ngramd.vocabulary.vocabulary import BOS, EOS, UNK
@@ -94,9 +94,9 @@ def _find_typo_readings(text: Text) -> Int64Array:
     readings = text.readings
     typo_readings = np.full(len(text.slots), NO_WORD)
     for slot in range(len(text.slots)):
-        word_index = text.slot_words[slot]
-        if word_index == NO_WORD or text.words[word_index].typed_is_word:
+        if not has_non_word(text, slot):
             continue
+        word_index = text.slot_words[slot]
         max_rarity = text.words[word_index].typed_rarity - MIN_TYPO_RARITY_GAIN
         for reading in range(readings.offsets[word_index] + 1, readings.offsets[word_index + 1]):
             features = readings.features[reading]
@@ -245,8 +245,7 @@ def _fill_text_features(
         word_count += 1
         counts[word] += 1
         typed_entries.add(readings.entries[readings.records[readings.offsets[word]].start])
-        is_non_word = text.slots[slot].case == LOWERCASE and not text.words[word].typed_is_word
-        if is_non_word and kinds[word] == KNOWN:
+        if has_non_word(text, slot) and text.slots[slot].case == LOWERCASE and kinds[word] == KNOWN:
             kinds[word] = UNKNOWN if typo_readings[slot] == NO_WORD else TYPO
             kind_counts[kinds[word]] += 1
     for index in range(len(rows)):
@@ -272,7 +271,7 @@ def _fill_position_features(feature: Any, text: Text, first_slot: int, last_slot
     feature.next_rarity = _get_rarity(text, last_slot + 1)
     for slot in (first_slot - 1, last_slot + 1):
         if _get_rarity(text, slot):
-            feature.non_word_neighbor_count += not text.words[text.slot_words[slot]].typed_is_word
+            feature.non_word_neighbor_count += has_non_word(text, slot)
     feature.starts_sentence = is_start
     feature.precedes_punctuation = next_kind == PUNCTUATION
     feature.is_capitalized = case not in (LOWERCASE, UPPERCASE) and not is_start

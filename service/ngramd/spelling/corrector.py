@@ -7,13 +7,7 @@ import numpy as np
 
 from ngramd.common.arrays import Float64Array
 from ngramd.common.cancellation import check_cancellation
-from ngramd.schema.spelling import (
-    Alternative,
-    CorrectedText,
-    Correction,
-    CorrectRequest,
-    Suggestion,
-)
+from ngramd.schema.spelling import Alternative, Correction, CorrectRequest, Suggestion
 from ngramd.scoring.scorer import Scorer
 from ngramd.spelling.choices import NO_ROW, ChoiceBuilder, Choices, find_unknown_slots
 from ngramd.spelling.chunks import list_words
@@ -56,7 +50,7 @@ def prepare_spelling(
     """Build the index and load the kernels of correction, if `scorer`'s model supports it."""
     if scorer.tokenizer.has_word_units and scorer.model.smoothed:
         corrector = Corrector(scorer, CorrectRequest(text=""), error_model, dictionary)
-        corrector.correct_text("a ab, aaxqzjaa. A", "text")
+        corrector.list_edits("a ab, aaxqzjaa. A")
 
 
 class Corrector:
@@ -97,20 +91,15 @@ class Corrector:
             check_cancellation()
             yield window, self._builder.build_choices(window, text)
 
-    def correct_text(self, text: str, parameter: str) -> CorrectedText:
-        """Return `text` corrected, its corrections and its suggestions. Errors name `parameter`."""
-        to_utf8(text, parameter)
+    def list_edits(self, text: str) -> tuple[list[Correction], list[Suggestion]]:
+        """Return the corrections and the suggestions of `text`, which has no lone surrogates."""
         corrections: list[Correction] = []
         suggestions: list[Suggestion] = []
         for window, choices in self.list_choices(text):
             decision = _Decision(self._builder, text, window, choices)
             corrections += decision.select_corrections(self._min_posterior)
             suggestions += decision.select_suggestions()
-        parts, offset = [], 0
-        for correction in corrections:
-            parts += [text[offset : correction.start], correction.replacement]
-            offset = correction.end
-        return CorrectedText("".join([*parts, text[offset:]]), corrections, suggestions)
+        return corrections, suggestions
 
 
 class _Decision:
@@ -168,8 +157,7 @@ class _Decision:
             choices.text, choices.rows, self._window.context_count
         )
         for slot, row in zip(unknown_slots.tolist(), typed_rows.tolist(), strict=True):
-            key = self._window.slots[slot].key
-            if key.replace("'", "").isalpha() and not self._builder.is_kept(key):
+            if self._window.slots[slot].key.replace("'", "").isalpha():
                 spans.append((slot, slot, row))
         suggestions = [
             self._build_suggestion(first_slot, last_slot, typed_row)

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -72,9 +72,18 @@ class WordTable(NamedTuple):
 
 
 class Dictionary:
-    """An immutable dictionary: the words of `table`, and those that one of `checkers` accepts."""
+    """An immutable dictionary: the words of `table`, and those that one of `checkers` accepts.
 
-    def __init__(self, table: WordTable, checkers: Sequence[UnlistedWordChecker] = ()) -> None:
+    `terms` are the keys that the user declared valid, which only a trained pair may replace.
+    """
+
+    def __init__(
+        self,
+        table: WordTable,
+        checkers: Sequence[UnlistedWordChecker] = (),
+        terms: Iterable[str] = (),
+    ) -> None:
+        self.terms = frozenset(terms)
         self._keys, ids = Vocabulary.from_text("\n".join(table.keys).encode())
         self._statuses = np.zeros(len(self._keys), np.uint8)
         self._statuses[ids] = table.statuses
@@ -96,7 +105,8 @@ class Dictionary:
         """An estimate of the memory that this dictionary keeps allocated."""
         arrays = (*self._keys.hash_table, self._statuses, self._log_frequencies)
         checker_bytes = sum(checker.byte_count for checker in self._checkers)
-        return sum(x.nbytes for x in arrays) + estimate_bytes(self._spellings) + checker_bytes
+        string_bytes = estimate_bytes((self._spellings, self.terms))
+        return sum(x.nbytes for x in arrays) + string_bytes + checker_bytes
 
     def find_entry(self, key: str) -> Entry:
         """Return the entry of `key`."""
@@ -135,16 +145,18 @@ class Dictionary:
         pairs = zip(neighbors, statuses, strict=True)
         return list({neighbor: None for neighbor, status in pairs if status == NON_WORD})
 
-    def build_possessives(self, english: "Dictionary") -> "Dictionary":
-        """Return the English possessives of this list's words that `english` lacks.
+    def build_supplement(self, english: "Dictionary") -> "Dictionary":
+        """Return the possessives of this list's words that `english` lacks, and those as `terms`.
 
-        A Hunspell dictionary has none, because its affix rules decide which forms exist.
+        A Hunspell dictionary has neither, because its affix rules decide which forms exist.
+        A frequency list has no `terms`, because it may count the typos of its corpus.
         """
         keys = [] if self._checkers else self._export_table().keys
         indexes = np.flatnonzero(english._find_statuses(keys) == NON_WORD).tolist()
-        stems = [keys[index] for index in indexes if "'" not in keys[index]]
-        forms = [f"{self._spellings.get(stem, stem)}'s" for stem in stems]
-        return Dictionary(WordTable.from_forms(dict.fromkeys(forms, RARE_WORD), {}))
+        added_keys = [keys[index] for index in indexes]
+        forms = [f"{self._spellings.get(key, key)}'s" for key in added_keys if "'" not in key]
+        table = WordTable.from_forms(dict.fromkeys(forms, RARE_WORD), {})
+        return Dictionary(table, terms=() if self.has_frequencies else added_keys)
 
     def _find_statuses(self, keys: Sequence[str]) -> UInt8Array:
         return self._statuses[np.maximum(self._keys.find_tokens(keys), UNK)]
@@ -185,7 +197,8 @@ class Dictionary:
             cls._merge_spellings(dictionaries),
         )
         checkers = [checker for dictionary in dictionaries for checker in dictionary._checkers]
-        return cls(merged_table, checkers)
+        terms = [term for dictionary in dictionaries for term in dictionary.terms]
+        return cls(merged_table, checkers, terms)
 
     @staticmethod
     def _merge_spellings(dictionaries: Sequence["Dictionary"]) -> dict[str, str]:

@@ -65,8 +65,8 @@ def _merge_dictionaries(
 ) -> Dictionary:
     """Return the union of `dictionaries`, whose last is `english` unless that is None."""
     if (union := _UNIONS.get(dictionaries)) is None:
-        possessives = [x.build_possessives(english) for x in dictionaries[:-1]] if english else []
-        union = Dictionary.merge([*dictionaries, *possessives])
+        supplements = [x.build_supplement(english) for x in dictionaries[:-1]] if english else []
+        union = Dictionary.merge([*dictionaries, *supplements])
         _UNIONS.set(dictionaries, union)
     return union
 

@@ -46,10 +46,10 @@ def correct_spelling(
     def correct_document(source: str, parameter: str) -> CorrectedText:
         to_utf8(source, parameter)
         if request.markup == "text" and not (has_divided_words(source) or has_emphasis(source)):
-            result = corrector.correct_text(join_embedded_code(source), parameter)
+            result = CorrectedText(source, *corrector.list_edits(join_embedded_code(source)))
         else:
             prose = join_divided_words(_parse_markup(source, request.markup), is_word)
-            result = corrector.correct_text(join_embedded_code(prose.text), parameter)
+            result = CorrectedText(source, *corrector.list_edits(join_embedded_code(prose.text)))
             _map_to_source(result, prose)
         result.text = apply_corrections(source, result.corrections)
         convert_offsets([*result.corrections, *result.suggestions], source, request.offset_unit)

@@ -47,7 +47,9 @@ class ReadingTable:
             if not _append_words(self.words, self.readings, start, words, readings):
                 return False
             self._word_count += len(keys)
-            self.indices.update(zip(keys, range(start, self._word_count), strict=True))
+            # A key that another thread added meanwhile keeps its index, which may be in use.
+            for index, key in enumerate(keys, start):
+                self.indices.setdefault(key, index)
         return True
 
 

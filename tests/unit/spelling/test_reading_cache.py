@@ -3,7 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ngramd.schema.spelling import CorrectRequest
 from ngramd.spelling import reading_cache
+from ngramd.spelling.corrector import Corrector
 from ngramd.spelling.error_model import load_default_error_model
 
 TEXTS = [
@@ -42,3 +44,13 @@ def test_keep_words_of_one_call_do_not_affect_the_next(model):
     assert model.correct("the ferrry", keep_words=["ferrry"]).text == "the ferrry"
     assert model.correct("the ferrry").text == "the ferry"
     assert model.correct("the ferrry", keep_words=["ferrry"]).text == "the ferrry"
+
+
+def test_key_that_two_threads_add_keeps_its_first_index(model):
+    builder = Corrector(model._scorer, CorrectRequest(text=""))._builder
+    table = reading_cache.ReadingTable()
+
+    for keys in (["teh"], ["ferrry", "teh"]):
+        assert table.add_words(keys, *builder._build_readings(keys))
+
+    assert (table.indices["teh"], table.indices["ferrry"]) == (0, 1)
