@@ -87,7 +87,8 @@ def _fit_weights(pool: Pool) -> Weights:
         select_lists(pool, rng.permutation(list_count) < sample_size)
         for _ in range(SUBSAMPLE_COUNT)
     )
-    minima = [minimize_errors(sample, [np.array(INITIAL_WEIGHTS[0])]) for sample in samples]
+    starts = list(map(np.array, INITIAL_WEIGHTS))
+    minima = [minimize_errors(sample, starts) for sample in samples]
     lm_weight, word_bonus, oov_penalty = (float(f"{mean:.4g}") for mean in np.mean(minima, axis=0))
     return lm_weight, word_bonus, oov_penalty
 
