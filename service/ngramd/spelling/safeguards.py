@@ -17,6 +17,7 @@ MODEL_GAIN_WEIGHT = 0.5  # beside the cloze model's gain, which sees the same wo
 SENTENCE_LOG_TYPO_RATE, GAIN_PER_LOG_RATE = -5.1, 2.0
 LOG_ODDS_PER_GAIN = 2.0
 MAX_DOUBTFUL_LOG_ODDS = -0.5
+NAME_COST = 2.0  # the network gives real names log odds of up to 1.2
 MAX_SHORT_NAME_LENGTH = 6
 MAX_ATTESTED_RARITY = 20.0
 
@@ -33,7 +34,7 @@ def limit_score(score: float, row: Any) -> float:
         # Only the next word tells "its tail" from "it's late". Code or a line break does not.
         if row.apostrophe_added and not row.next_rarity:
             score = min(score, MAX_DOUBTFUL_LOG_ODDS)
-    return min(score, MAX_DOUBTFUL_LOG_ODDS) if _may_be_name(row) else score
+    return score - NAME_COST if _may_be_name(row) else score
 
 
 @inline

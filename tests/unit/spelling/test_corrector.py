@@ -30,6 +30,7 @@ from ngramd.spelling import slots
         ("I don`t think they`re going", "I don't think they're going"),
         ("the parnets' house", "the parents' house"),
         ("# Instalation", "# Installation"),
+        ("we went to Califonia", "we went to California"),
         ("the ferry leaves on wendesday", "the ferry leaves on Wednesday"),
         ("he recieved the pakage", "he received the package"),
         ("the pi1ot steers the ferry", "the pilot steers the ferry"),
