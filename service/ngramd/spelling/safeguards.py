@@ -34,7 +34,7 @@ def limit_score(score: float, row: Any) -> float:
         # Only the next word tells "its tail" from "it's late". Code or a line break does not.
         if row.apostrophe_added and not row.next_rarity:
             score = min(score, MAX_DOUBTFUL_LOG_ODDS)
-    return score - NAME_COST if _may_be_name(row) else score
+    return _limit_name_score(score, row) if row.has_frequencies else score
 
 
 @inline
@@ -48,17 +48,17 @@ def _compute_context_gain(row: Any) -> float:
 
 
 @inline
-def _may_be_name(row: Any) -> bool:
-    """Return whether the capital of the typed word of `row` suggests a name."""
+def _limit_name_score(score: float, row: Any) -> float:
+    """Return `score`, lowered if the capital of the typed word of `row` suggests a name."""
     is_short = row.length <= MAX_SHORT_NAME_LENGTH
     # At a sentence's start, it does only for a short word or one that resembles another name.
     is_doubtful_start = row.is_capitalized_start and (is_short or row.has_capitals)
-    if not (row.has_frequencies and (row.is_capitalized or is_doubtful_start)):
-        return False
     # The frequency list has it, and the error model does not have it as a typo.
     is_attested = row.typed_general_rarity <= MAX_ATTESTED_RARITY and not row.is_listed_pair
-    if is_attested and not row.apostrophe_added:
-        return True
+    if (row.is_capitalized or is_doubtful_start) and is_attested and not row.apostrophe_added:
+        score -= NAME_COST
     # Neither the replacement, nor a heading, nor the language explains the capital.
     is_explained = row.has_capitals or row.capitalized_neighbor_count or row.capitalizes_nouns
-    return bool(row.is_capitalized and is_short and not is_explained)
+    if row.is_capitalized and is_short and not is_explained:
+        return min(score, MAX_DOUBTFUL_LOG_ODDS)
+    return score
