@@ -15,7 +15,16 @@ import numpy as np
 import xxhash
 
 # The modules that generate code, which a kernel's bytecode does not lead to.
-CODE_GENERATORS = ("borrowing", "compiler", "hints", "intrinsics", "linking", "pointers", "structs")
+CODE_GENERATORS = (
+    "binding",
+    "borrowing",
+    "compiler",
+    "hints",
+    "intrinsics",
+    "linking",
+    "pointers",
+    "structs",
+)
 
 
 @cache
