@@ -4,6 +4,7 @@ A kernel is compiled for the types of its arguments, so only a real call tells w
 is needed. The runs derive from the lists of tokenizers and estimators, and from the sample files.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -51,7 +52,10 @@ def _run_spelling(model: Model) -> None:
 def _run_queries(directory: Path) -> None:
     model = _import_model(directory)
     warm_up_model(model)
-    _run_spelling(model)
+    # Only an English model is corrected with the cloze model.
+    english_path = directory / "english.arpa"
+    english_path.write_text(re.sub(r"\bb\b", "the", (SAMPLES / "model.arpa").read_text()))
+    _run_spelling(ngramd.convert(english_path, directory / "english.ngram"))
     model.tune([{"reference": "a", "candidates": ["a", "b"]}] * 2)
     model.tune([{"reference": "a", "slots": [["a", "b"]]}] * 2)
     # A neural model cannot be trained without PyTorch. This is the only kernel that it needs.

@@ -150,7 +150,7 @@ class TestCorrect:
         assert playground.get_texts("del") == ["slowley"]
         playground.fill_fields(text="the bcoat drifts")
         assert playground.get_texts("ins") == ["boat"]
-        playground.fill_fields(min_posterior="0.95")
+        playground.fill_fields(min_posterior="1")
         assert playground.get_texts(".summary") == ["No corrections."]
 
     def test_unsupported_model_shows_the_reason(self, open_tab):
