@@ -72,4 +72,5 @@ def test_manual_links_resolve_to_files_and_headings():
             assert target.exists(), f"{page.name} links to {path}"
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-                assert anchor in [title.replace(" ", "-") for title in titles], (page.name, anchor)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, (page.name, anchor)  # GitHub drops a title's punctuation
