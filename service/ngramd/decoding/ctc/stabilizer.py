@@ -79,7 +79,7 @@ class Stabilizer:
         row_count = 0
         if candidate := self._choose_cut(self._list_cuts(rows, prefixes)):
             row_count = candidate.row_count
-            new_words = self._stabilize(candidate, alignment)
+            new_words = self._stabilize_words(candidate, alignment)
         self._commit_old_labels()
         self._advance_stable_frames(rows[row_count:])
         text = self._append_words([row[0] for row in rows[row_count:]])[0]
@@ -158,7 +158,7 @@ class Stabilizer:
         count = bisect.bisect_left(candidates, True, key=is_open)
         return candidates[count - 1] if count else None
 
-    def _stabilize(self, candidate: _Candidate, alignment: Array) -> list[Word]:
+    def _stabilize_words(self, candidate: _Candidate, alignment: Array) -> list[Word]:
         """Make the rows of `alignment` before `candidate` stable, and return their words."""
         row_count = candidate.row_count
         labels = alignment["label"][: row_count + 1].tolist()
